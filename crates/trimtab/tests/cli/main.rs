@@ -1,0 +1,17 @@
+//! The command line, used as a person would use it. One module per topic.
+#![allow(clippy::unwrap_used)]
+
+use std::process::{Command, ExitCode};
+
+use testkit::{run, run_suite, trial};
+
+fn trimtab() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_trimtab"))
+}
+
+fn main() -> ExitCode {
+    let trials = [vec![trial("an_unknown_command_is_refused", &[], || {
+        run(trimtab().arg("frobnicate")).refused("frobnicate");
+    })]];
+    run_suite(trials.into_iter().flatten().collect())
+}

@@ -1,0 +1,44 @@
+//! Every published figure comes from a section here, and stands in the docs between that section's markers.
+
+mod publish;
+pub mod stats;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The release binary to measure.
+    #[arg(long)]
+    pub trimtab: PathBuf,
+    /// Print the figures and leave the docs alone.
+    #[arg(long)]
+    dry: bool,
+    /// The sections to measure; all of them by default.
+    sections: Vec<String>,
+}
+
+/// A section's name, and the function that measures it and returns Markdown.
+type Section = (&'static str, fn(&Args) -> Result<String>);
+
+const SECTIONS: &[Section] = &[];
+
+pub fn run(args: &Args) -> Result<()> {
+    let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();
+    if let Some(unknown) = args.sections.iter().find(|wanted| !names.contains(&wanted.as_str())) {
+        bail!("there is no section {unknown}; choose from {}", names.join(", "));
+    }
+    for (name, measure) in SECTIONS {
+        if !args.sections.is_empty() && !args.sections.iter().any(|wanted| wanted == name) {
+            continue;
+        }
+        eprintln!("bench: {name}");
+        let figures = measure(args).with_context(|| format!("section {name}"))?;
+        println!("{figures}");
+        if !args.dry {
+            publish::replace(name, &figures)?;
+        }
+    }
+    Ok(())
+}

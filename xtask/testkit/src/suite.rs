@@ -1,0 +1,62 @@
+//! Tests that state what they need, and are reported as skipped without it.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Trial};
+
+/// Something that a test cannot run without.
+#[derive(Clone, Copy, Debug)]
+pub enum Need {
+    Root,
+    /// A device or kernel interface, by its path.
+    Device(&'static str),
+    /// The public data sets, which are kept outside the repository.
+    SharedData,
+    /// A program that `./dev test` installs. In CI its absence fails the test.
+    Program(&'static str),
+}
+
+impl Need {
+    fn skip_reason(self) -> Option<String> {
+        match self {
+            Need::Root => (!rustix::process::geteuid().is_root()).then(|| "needs root".to_owned()),
+            Need::Device(path) => (!Path::new(path).exists()).then(|| format!("needs {path}")),
+            Need::SharedData => (!shared_data().is_dir()).then(|| "needs ../shared/data".to_owned()),
+            Need::Program(name) => {
+                (std::env::var_os("CI").is_none() && program(name).is_none()).then(|| format!("needs {name}"))
+            }
+        }
+    }
+}
+
+/// A test that fails by panicking.
+pub fn trial(name: &str, needs: &[Need], body: impl FnOnce() + Send + 'static) -> Trial {
+    let test = Trial::test(name, move || {
+        body();
+        Ok(())
+    });
+    match needs.iter().find_map(|need| need.skip_reason()) {
+        Some(reason) => test.with_ignored_flag(true).with_kind(reason),
+        None => test,
+    }
+}
+
+/// The `main` of a test binary.
+pub fn run_suite(trials: Vec<Trial>) -> ExitCode {
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+pub fn repository() -> PathBuf {
+    let here = Path::new(env!("CARGO_MANIFEST_DIR"));
+    here.ancestors().nth(2).unwrap_or(here).to_owned()
+}
+
+pub fn shared_data() -> PathBuf {
+    repository().join("../shared/data")
+}
+
+/// Finds a program on `PATH`.
+pub fn program(name: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|dir| dir.join(name)).find(|path| path.is_file())
+}
