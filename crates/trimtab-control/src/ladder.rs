@@ -1,0 +1,243 @@
+//! The search for one knob whose values are sizes, such as readahead: the model's guess, then its neighbours.
+
+use std::collections::BTreeMap;
+
+use crate::{Proposal, Reason, Sample, Search, Setting, Verdict};
+
+/// A rung is tried only if it could gain this much.
+const WORTH_TRYING: f64 = 0.15;
+/// Seconds of holding before the first second look. Each look that finds nothing triples the wait.
+const FIRST_WAIT_S: f64 = 20.0;
+const LONGEST_WAIT_S: f64 = 600.0;
+/// A rate that stays this far from where it settled, for this many periods, brings the next look forward.
+const SHIFT: f64 = 0.5;
+const SHIFTED_PERIODS: u32 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Side {
+    Below,
+    Above,
+}
+
+#[derive(Debug)]
+pub struct Ladder {
+    /// Ascending and positive.
+    sizes: Vec<f64>,
+    untuned: Setting,
+    guess: Option<Setting>,
+    /// Log rewards of the rungs tried in this search, relative to the kept one.
+    scores: BTreeMap<Setting, f64>,
+    /// The sides still to explore, the next one last.
+    open: Vec<Side>,
+    /// Whether the last trial won, which earns a longer stride.
+    climbing: bool,
+    moved: bool,
+    hold: Hold,
+}
+
+#[derive(Debug, Default)]
+struct Hold {
+    wait_s: f64,
+    held_s: f64,
+    log_rate: Option<f64>,
+    shifted: u32,
+}
+
+impl Ladder {
+    pub fn new(sizes: Vec<f64>, untuned: Setting) -> Self {
+        Ladder {
+            sizes,
+            untuned,
+            guess: None,
+            scores: BTreeMap::new(),
+            open: vec![Side::Below, Side::Above],
+            climbing: false,
+            moved: false,
+            hold: Hold { wait_s: FIRST_WAIT_S, ..Hold::default() },
+        }
+    }
+
+    /// Gives the model's opinion, which the next search starts with.
+    pub fn suggest(&mut self, size: f64) {
+        self.guess = self.nearest(size, 0..self.sizes.len());
+    }
+
+    /// Forgets what was measured, for a job that now behaves differently.
+    pub fn restart(&mut self) {
+        let wait_s = if self.moved { FIRST_WAIT_S } else { (self.hold.wait_s * 3.0).min(LONGEST_WAIT_S) };
+        self.hold = Hold { wait_s, ..Hold::default() };
+        self.scores.clear();
+        self.open = vec![Side::Below, Side::Above];
+        (self.climbing, self.moved) = (false, false);
+    }
+
+    fn distance(&self, rung: usize, size: f64) -> f64 {
+        (self.sizes[rung] / size).ln().abs()
+    }
+
+    fn nearest(&self, size: f64, rungs: impl Iterator<Item = usize>) -> Option<Setting> {
+        rungs.min_by(|a, b| self.distance(*a, size).total_cmp(&self.distance(*b, size))).map(Setting)
+    }
+
+    /// Throughput changes at most in proportion to the size, so each tried rung bounds those around it.
+    fn could_gain(&self, rung: usize) -> bool {
+        self.scores
+            .iter()
+            .all(|(tried, score)| score + self.distance(rung, self.sizes[tried.0]) > WORTH_TRYING)
+    }
+
+    fn next_on(&self, side: Side, kept: Setting) -> Option<Setting> {
+        let size = self.sizes[kept.0];
+        let stride = if self.climbing || size >= 128.0 { 4.0 } else { 2.0 };
+        let (bound, rungs, outward) = match side {
+            Side::Below => {
+                let bound = self.scores.range(..kept).next_back().map(|(rung, _)| rung.0);
+                (bound, bound.map_or(0, |rung| rung + 1)..kept.0, size / stride)
+            }
+            Side::Above => {
+                let bound = self.scores.range(Setting(kept.0 + 1)..).next().map(|(rung, _)| rung.0);
+                (bound, kept.0 + 1..bound.unwrap_or(self.sizes.len()), size * stride)
+            }
+        };
+        // Ties go to the rung nearer the kept one, where a mistake costs less.
+        let aim = bound.map_or(outward, |rung| size * (self.sizes[rung] / size).powf(0.49));
+        self.nearest(aim, rungs.filter(|rung| self.could_gain(*rung)))
+    }
+}
+
+impl Search for Ladder {
+    fn record(&mut self, _setting: Setting, sample: &Sample) {
+        if !self.open.is_empty() {
+            return;
+        }
+        let hold = &mut self.hold;
+        let log_rate = (sample.work / sample.seconds).ln();
+        hold.held_s += sample.seconds;
+        let shifted = (log_rate - *hold.log_rate.get_or_insert(log_rate)).abs() > SHIFT;
+        hold.shifted = if shifted { hold.shifted + 1 } else { 0 };
+        if hold.held_s >= hold.wait_s || (hold.shifted >= SHIFTED_PERIODS && hold.held_s >= hold.wait_s / 8.0)
+        {
+            let slowed =
+                hold.shifted >= SHIFTED_PERIODS && hold.log_rate.is_some_and(|settled| log_rate < settled);
+            self.restart();
+            // A kept value must never be what holds a slowed job back.
+            self.guess = if slowed { Some(self.untuned) } else { self.guess };
+        }
+    }
+
+    fn propose(&mut self, kept: Setting) -> Option<Proposal> {
+        if self.scores.is_empty()
+            && !self.open.is_empty()
+            && let Some(setting) = self.guess.filter(|guess| *guess != kept)
+        {
+            return Some(Proposal { setting, reason: Reason::Model });
+        }
+        while let Some(side) = self.open.last() {
+            if let Some(setting) = self.next_on(*side, kept) {
+                return Some(Proposal { setting, reason: Reason::Neighbour });
+            }
+            self.open.pop();
+        }
+        None
+    }
+
+    fn learn(&mut self, kept: Setting, candidate: Setting, verdict: Verdict) {
+        let guessed = self.scores.is_empty() && self.guess == Some(candidate);
+        let (side, other) =
+            if candidate > kept { (Side::Above, Side::Below) } else { (Side::Below, Side::Above) };
+        match verdict {
+            Verdict::Keep(evidence) => {
+                self.scores.insert(kept, 0.0);
+                self.scores.remove(&candidate);
+                self.scores.values_mut().for_each(|score| *score -= evidence.ratio.ln());
+                self.open = vec![other, side];
+                (self.climbing, self.moved) = (!guessed, true);
+            }
+            Verdict::Undo(evidence) => {
+                self.scores.insert(candidate, evidence.ratio.ln());
+                self.climbing = false;
+                // A far rung that did about as well may have the peak between it and here.
+                let far = candidate.0.abs_diff(kept.0) > 1 && (guessed || evidence.ratio > 0.6);
+                let first_here =
+                    self.scores.keys().filter(|tried| (**tried > kept) == (candidate > kept)).count() == 1;
+                self.open.retain(|open| *open != side);
+                if far && first_here {
+                    self.open.push(side);
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Controller, Decision, Goal};
+
+    const SIZES: [f64; 11] = [4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0, 512.0, 1024.0, 2048.0, 4096.0];
+    const UNTUNED: Setting = Setting(5);
+
+    /// Runs `periods` of 0.4 s at `rate(size, period)`; gives the kept size, the mean rate and the decisions.
+    fn check(
+        guess: Option<f64>,
+        periods: usize,
+        mut rate: impl FnMut(f64, usize) -> f64,
+    ) -> (f64, f64, Vec<Decision>) {
+        let mut ladder = Ladder::new(SIZES.to_vec(), UNTUNED);
+        guess.inspect(|size| ladder.suggest(*size));
+        let mut controller = Controller::new(ladder, Goal::Time, UNTUNED);
+        let (mut total, mut decisions) = (0.0, Vec::new());
+        for period in 0..periods {
+            let rate = rate(SIZES[controller.setting().0], period);
+            total += rate;
+            decisions.extend(controller.observe(&Sample { seconds: 0.4, work: rate * 0.4, joules: None }));
+        }
+        (SIZES[controller.kept().0], total / periods as f64, decisions)
+    }
+
+    fn peak_at(best: f64) -> impl Fn(f64, usize) -> f64 {
+        move |size, _| 1000.0 * (size / best).min(best / size).powf(0.8)
+    }
+
+    #[test]
+    fn any_peak_is_found_from_any_guess() {
+        for best in SIZES {
+            for guess in [None, Some(16.0), Some(128.0), Some(1024.0)] {
+                assert_eq!(check(guess, 45, peak_at(best)).0, best, "from {guess:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_right_guess_settles_within_ten_periods() {
+        let (size, _, decisions) = check(Some(16.0), 10, peak_at(16.0));
+        assert_eq!((size, decisions.last()), (16.0, Some(&Decision::Settle { setting: Setting(2) })));
+    }
+
+    #[test]
+    fn a_long_job_at_its_best_value_loses_under_one_percent() {
+        let (size, mean, _) = check(Some(16.0), 3000, peak_at(128.0));
+        assert!(size == 128.0 && mean > 990.0, "{size} {mean}");
+    }
+
+    #[test]
+    fn a_value_that_starts_to_hurt_is_left() {
+        let (before, after) = (peak_at(16.0), peak_at(256.0));
+        let rate = |size, period| if period < 20 { before(size, period) } else { after(size, period) };
+        assert_eq!(check(Some(16.0), 60, rate).0, 256.0);
+    }
+
+    #[test]
+    fn wandering_load_is_seldom_taken_for_a_gain() {
+        let fooled = (0..200).filter(|seed| {
+            let (mut random, mut load) = (fastrand::Rng::with_seed(*seed), 1000.0);
+            let wander = |_, _| {
+                load *= (0.4 * (random.f64() - 0.5)).exp();
+                load
+            };
+            check(Some(16.0), 40, wander).0 != 128.0
+        });
+        let fooled = fooled.count();
+        assert!(fooled <= 10, "{fooled} of 200");
+    }
+}

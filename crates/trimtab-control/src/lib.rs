@@ -1,0 +1,14 @@
+//! trimtab's decisions. Internal: nothing here is a stable interface.
+//!
+//! The crate is pure: no clock, files or threads. Live runs and replays drive the same [`Controller`].
+#![forbid(unsafe_code)]
+
+mod controller;
+mod ladder;
+mod reward;
+mod trial;
+
+pub use controller::{Controller, Decision, Period, Proposal, Reason, Search, Setting};
+pub use ladder::Ladder;
+pub use reward::{Goal, Sample};
+pub use trial::{Evidence, Trial, Verdict};

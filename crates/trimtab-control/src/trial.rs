@@ -1,0 +1,144 @@
+//! Judges one candidate against the setting in force, from alternating periods.
+//!
+//! Each period is compared with the mean of its two neighbours, which ran the other setting. A steady trend
+//! cancels out of that contrast, and a step or a spike in load makes the contrasts disagree. Only a real
+//! effect makes all of them point the same way.
+
+use serde::Serialize;
+
+use crate::Setting;
+
+/// The smallest gain that is worth a change.
+const MARGIN: f64 = 0.025;
+/// A loss that ends even a patient trial at once.
+const CLEAR_LOSS: f64 = -0.2;
+/// How many standard errors a gain must stand above zero.
+const CERTAINTY: f64 = 2.5;
+const MOST_CONTRASTS: usize = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Evidence {
+    /// The candidate's reward over that of the setting in force.
+    pub ratio: f64,
+    /// Periods measured, controls included.
+    pub periods: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    Keep(Evidence),
+    Undo(Evidence),
+}
+
+#[derive(Clone, Debug)]
+pub struct Trial {
+    pub candidate: Setting,
+    /// Whether one unpromising period is too little to give up on.
+    patient: bool,
+    /// Log rewards: a control first, then candidate and control in turn.
+    rewards: Vec<f64>,
+}
+
+impl Trial {
+    pub(crate) fn new(candidate: Setting, patient: bool, control: f64) -> Self {
+        Trial { candidate, patient, rewards: vec![control] }
+    }
+
+    /// Returns the previous reward at the same setting.
+    pub(crate) fn add(&mut self, log_reward: f64) -> Option<f64> {
+        self.rewards.push(log_reward);
+        self.rewards.iter().rev().nth(2).copied()
+    }
+
+    pub fn candidate_is_next(&self) -> bool {
+        self.rewards.len() % 2 == 1
+    }
+
+    fn contrasts(&self) -> Vec<f64> {
+        let sign = |index: usize| if index.is_multiple_of(2) { 1.0 } else { -1.0 };
+        self.rewards
+            .windows(3)
+            .enumerate()
+            .map(|(i, three)| sign(i) * (three[1] - (three[0] + three[2]) / 2.0))
+            .collect()
+    }
+
+    fn gain(&self) -> f64 {
+        match self.rewards[..] {
+            [] | [_] => 0.0,
+            [control, candidate] => candidate - control,
+            _ => mean(&self.contrasts()),
+        }
+    }
+
+    pub fn evidence(&self) -> Evidence {
+        Evidence { ratio: self.gain().exp(), periods: self.rewards.len() }
+    }
+
+    /// `noise` is the deviation of one period's log reward. `None` asks for another period.
+    pub fn verdict(&self, noise: f64) -> Option<Verdict> {
+        let (gain, contrasts) = (self.gain(), self.contrasts());
+        let undo = Some(Verdict::Undo(self.evidence()));
+        let hopeless = if self.patient && contrasts.is_empty() { CLEAR_LOSS } else { MARGIN };
+        if gain < hopeless {
+            return undo;
+        }
+        if contrasts.len() < 2 {
+            return None;
+        }
+        let scatter =
+            mean(&contrasts.iter().map(|contrast| (contrast - gain).powi(2)).collect::<Vec<_>>()).sqrt();
+        let error = noise.max(scatter) * 2.0 / (self.rewards.len() as f64).sqrt();
+        // The latest period has one neighbour so far, and must agree too.
+        let [.., before, latest] = self.rewards[..] else { return None };
+        let last_step = if self.candidate_is_next() { before - latest } else { latest - before };
+        if gain > CERTAINTY * error && contrasts.iter().chain([&last_step]).all(|step| *step > gain / 4.0) {
+            return Some(Verdict::Keep(self.evidence()));
+        }
+        undo.filter(|_| contrasts.len() >= MOST_CONTRASTS || gain < error / 2.0)
+    }
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Feeds rates (control, candidate, control...) and gives whether the candidate was kept.
+    fn kept(rates: &[f64]) -> Option<bool> {
+        let mut trial = Trial::new(Setting(1), true, rates[0].ln());
+        rates[1..].iter().find_map(|rate| {
+            trial.add(rate.ln());
+            trial.verdict(0.02).map(|verdict| matches!(verdict, Verdict::Keep(_)))
+        })
+    }
+
+    #[test]
+    fn a_gain_is_kept_only_after_a_control_period() {
+        assert_eq!(kept(&[100.0, 280.0]), None);
+        assert_eq!(kept(&[100.0, 280.0, 101.0, 275.0]), Some(true));
+    }
+
+    #[test]
+    fn a_loss_is_undone_at_once() {
+        assert_eq!(kept(&[100.0, 30.0]), Some(false));
+    }
+
+    #[test]
+    fn a_change_in_load_is_not_credited() {
+        let warming = [100.0, 150.0, 225.0, 337.0, 506.0];
+        let step = [100.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0];
+        let spike = [100.0, 300.0, 100.0, 100.0, 100.0, 100.0, 100.0];
+        for load in [&warming[..], &step, &spike] {
+            assert_eq!(kept(load), Some(false), "{load:?}");
+        }
+    }
+
+    #[test]
+    fn a_gain_shows_through_a_trend() {
+        assert_eq!(kept(&[100.0, 160.0, 64.0, 102.0]), Some(true));
+    }
+}
