@@ -1,0 +1,52 @@
+//! trimtab's other processes. They are forks, which start at once and share their memory.
+
+use std::ffi::CStr;
+use std::fs::OpenOptions;
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::process::Stat;
+use crate::{At, Error, Result};
+
+pub struct Forked {
+    pub pid: u32,
+    /// Each side reads the end of the stream when the other dies.
+    pub line: UnixStream,
+}
+
+/// Runs `body` in a copy of this process, which must have one thread.
+pub fn fork(body: impl FnOnce(UnixStream)) -> Result<Forked> {
+    if Stat::of(std::process::id())?.threads != 1 {
+        return Err(Error::Unavailable("cannot fork a process that has started threads".into()));
+    }
+    let (ours, theirs) = UnixStream::pair().during("socketpair")?;
+    // SAFETY: there is one thread, so the child inherits no lock that another thread holds.
+    match unsafe { libc::fork() } {
+        ..0 => Err(std::io::Error::last_os_error()).during("fork"),
+        0 => {
+            drop(ours);
+            let panicked = catch_unwind(AssertUnwindSafe(|| body(theirs))).is_err();
+            // SAFETY: _exit runs no destructor or exit handler, all of which are the parent's to run.
+            unsafe { libc::_exit(i32::from(panicked)) }
+        }
+        pid => Ok(Forked { pid: pid as u32, line: ours }),
+    }
+}
+
+/// Changes what `ps`, `pkill` and `pkill -f` see of this process.
+pub fn retitle(title: &CStr) -> Result<()> {
+    rustix::thread::set_name(title).during("prctl")?;
+    let place = Stat::of(std::process::id())?.arguments;
+    let mut text = title.to_bytes().to_vec();
+    let room = (place.end.saturating_sub(place.start) as usize).saturating_sub(1);
+    text.resize(room, 0);
+    let memory = OpenOptions::new().write(true).open("/proc/self/mem").at("/proc/self/mem")?;
+    memory.write_all_at(&text, place.start).at("/proc/self/mem")
+}
+
+/// Lets go of the job's stdin and stdout, so that its pipes close when the job closes them.
+pub fn silence() -> Result<()> {
+    let null = OpenOptions::new().read(true).write(true).open("/dev/null").at("/dev/null")?;
+    rustix::stdio::dup2_stdin(&null).and_then(|()| rustix::stdio::dup2_stdout(&null)).during("dup2")
+}

@@ -1,0 +1,80 @@
+//! The one way to change an open file's readahead: set the disk's value, have the file copy it with
+//! `fadvise(NORMAL)`, and put the disk's value back. Files that others open in that window are repaired.
+
+use std::collections::HashSet;
+use std::num::NonZeroU64;
+use std::os::fd::{AsFd, OwnedFd};
+
+use rustix::fs::{Advice, fadvise};
+
+use super::descriptor::Descriptor;
+use super::kernel::{Kernel, OpenState};
+use super::{ChangedDisk, Disk, KiB, Mounts, page_bytes};
+use crate::journal::{Journal, Undo};
+use crate::{At, Result};
+
+/// Runs `work` while `disk` shows `value`. It returns the addresses of the files that it meant to change.
+pub fn window(journal: &Journal, disk: &Disk, value: KiB, work: impl FnOnce() -> HashSet<u64>) -> Result<()> {
+    journal.record_once(&Undo::Disk(ChangedDisk { disk: disk.clone(), held: None }))?;
+    let mut knob = journal.exclusively(&disk.knob())?;
+    if disk.parse(knob.current())? == value {
+        work();
+        return Ok(());
+    }
+    let before = opens_showing(disk, value);
+    let mut innocent = knob.briefly(&value.0.to_string(), work)?;
+    innocent.extend(before.iter().map(|open| open.address));
+    opens_showing(disk, value)
+        .iter()
+        .filter(|open| !innocent.contains(&open.address))
+        .for_each(|open| repair(open, value));
+    Ok(())
+}
+
+/// Every program's opens on `disk` that have `value`, or twice that through their own advice.
+pub fn opens_showing(disk: &Disk, value: KiB) -> Vec<OpenState> {
+    let listed =
+        Kernel::shared().ok().filter(|_| value.pages() > 0).and_then(|kernel| kernel.opens(Some(value)).ok());
+    listed.into_iter().flatten().filter(|open| open.is_on(disk)).collect()
+}
+
+/// Gives a file that copied the temporary `value` the disk's present one, and keeps its owner's advice.
+pub fn repair(open: &OpenState, value: KiB) {
+    if let Some((file, now)) = borrow_listed(open) {
+        let advice = if now.readahead() == value { Advice::Normal } else { Advice::Sequential };
+        let _ = advise(&file, advice, now.is_random());
+    }
+}
+
+/// A duplicate of a listed file, if it is still there and safe to close again.
+pub fn borrow_listed(open: &OpenState) -> Option<(OwnedFd, OpenState)> {
+    let descriptor = Descriptor::find(open.pid, open.fd)?;
+    let details = descriptor.details()?;
+    if details.is_writable()
+        && Mounts::of(descriptor.process).ok()?.with_id(details.mount_id)?.flushes_on_close()
+    {
+        return None;
+    }
+    let file = descriptor.borrow().ok()??;
+    let now = Kernel::shared().ok()?.inspect(file.as_fd()).ok()?;
+    (now.address == open.address).then_some((file, now))
+}
+
+/// NORMAL and SEQUENTIAL copy the disk's value, and erase RANDOM, which is then given again.
+pub fn advise(file: &OwnedFd, advice: Advice, random: bool) -> Result<()> {
+    fadvise(file, 0, None, advice).during("fadvise")?;
+    if random { fadvise(file, 0, None, Advice::Random).during("fadvise") } else { Ok(()) }
+}
+
+/// Since Linux 6.13 a scan in progress keeps its window when the limit falls. Reading the page after the
+/// window leaves the next one without its trigger, so the scan misses once and starts again at the new size.
+pub fn shrink_window(file: &OwnedFd, state: &OpenState) {
+    if state.window_pages > state.readahead().pages() {
+        let _ = fadvise(
+            file,
+            state.window_end.saturating_mul(page_bytes()),
+            NonZeroU64::new(page_bytes()),
+            Advice::WillNeed,
+        );
+    }
+}
