@@ -1,0 +1,31 @@
+//! Tables, classifiers, fixed point and model files. Internal to trimtab.
+//!
+//! A [`table::Table`] becomes a [`Dataset`], a [`Recipe`] turns that into a [`Model`], and the
+//! [`envelope`] stores it. All randomness is seeded, so the same input gives the same bytes.
+#![forbid(unsafe_code)]
+
+pub mod classifiers;
+mod cross_validation;
+mod dataset;
+pub mod envelope;
+mod error;
+mod files;
+mod importance;
+mod linalg;
+mod matrix;
+mod model;
+mod parallel;
+mod recipe;
+#[cfg(test)]
+mod samples;
+pub mod table;
+mod transform;
+
+pub use cross_validation::{FOLDS, Score, Split, assign_folds, cross_validate};
+pub use dataset::{Dataset, MAX_CLASSES, MAX_FEATURES, Roles};
+pub use error::{ModelError, TrainError};
+pub use files::write_atomically;
+pub use importance::Influence;
+pub use model::Model;
+pub use recipe::{Algorithm, Recipe};
+pub use transform::Scaler;

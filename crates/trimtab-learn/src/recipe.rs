@@ -1,0 +1,89 @@
+//! What to train.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::TrainError;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "&'static str", try_from = "String")]
+pub enum Algorithm {
+    DecisionTree,
+    /// The three-layer network.
+    Mlp,
+    /// The baseline: the best single threshold on one feature.
+    Threshold,
+}
+
+impl Algorithm {
+    /// Every classifier but the threshold baseline.
+    pub const ALL: &[Algorithm] = &[Algorithm::DecisionTree, Algorithm::Mlp];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Algorithm::DecisionTree => "decision-tree",
+            Algorithm::Mlp => "mlp",
+            Algorithm::Threshold => "threshold",
+        }
+    }
+}
+
+impl fmt::Display for Algorithm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Algorithm {
+    type Err = TrainError;
+
+    fn from_str(name: &str) -> Result<Self, TrainError> {
+        let known = || Algorithm::ALL.iter().copied().chain([Algorithm::Threshold]);
+        known().find(|algorithm| algorithm.name().eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+            let names: Vec<&str> = known().map(Algorithm::name).collect();
+            TrainError::Recipe(format!("there is no classifier {name:?}; choose from {}", names.join(", ")))
+        })
+    }
+}
+
+impl From<Algorithm> for &'static str {
+    fn from(algorithm: Algorithm) -> Self {
+        algorithm.name()
+    }
+}
+
+impl TryFrom<String> for Algorithm {
+    type Error = TrainError;
+
+    fn try_from(name: String) -> Result<Self, TrainError> {
+        name.parse()
+    }
+}
+
+/// A classifier and the steps before it. Features are always z-scored.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Recipe {
+    pub algorithm: Algorithm,
+    /// Use this feature alone.
+    pub only_feature: Option<String>,
+    /// Keep this many features: those that best separate the classes.
+    pub select: Option<usize>,
+    /// Project onto this many principal components.
+    pub pca: Option<usize>,
+    /// The most leaves of a decision tree. The most useful splits are made first.
+    pub max_leaves: usize,
+    pub seed: u64,
+}
+
+impl Recipe {
+    pub fn new(algorithm: Algorithm) -> Self {
+        Recipe { algorithm, only_feature: None, select: None, pca: None, max_leaves: 4096, seed: 1 }
+    }
+
+    /// The baseline: the single threshold on `feature` that gets the most rows right.
+    pub fn threshold(feature: &str) -> Self {
+        Recipe { only_feature: Some(feature.to_owned()), ..Recipe::new(Algorithm::Threshold) }
+    }
+}
