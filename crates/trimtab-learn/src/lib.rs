@@ -10,6 +10,7 @@ mod dataset;
 pub mod envelope;
 mod error;
 mod files;
+pub mod fixed;
 mod importance;
 mod linalg;
 mod matrix;

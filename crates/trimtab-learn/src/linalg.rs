@@ -1,4 +1,4 @@
-//! The eigenvectors of a symmetric matrix, which PCA and discriminant analysis rest on.
+//! Covariance matrices and their factors, which PCA and discriminant analysis rest on.
 
 use crate::matrix::{Matrix, add_scaled, dot};
 
@@ -12,6 +12,26 @@ pub(crate) fn covariance(centred: &Matrix) -> Matrix {
         }
     }
     sums
+}
+
+/// The lower triangular matrix that gives rows of this covariance, plus `ridge` on its diagonal, unit
+/// covariance: the inverse of its Cholesky factor.
+pub(crate) fn whitener(covariance: &Matrix, ridge: f64) -> Matrix {
+    let size = covariance.width;
+    let mut inverse = Matrix::zeros(size, size);
+    for at in 0..size {
+        // This row of the Cholesky factor, left of the diagonal.
+        let factor: Vec<f64> = (0..at).map(|earlier| dot(inverse.row(earlier), covariance.row(at))).collect();
+        let pivot = (covariance.row(at)[at] - dot(&factor, &factor) + ridge).max(ridge).sqrt();
+        let mut row = vec![0.0; size];
+        row[at] = 1.0 / pivot;
+        inverse
+            .rows()
+            .zip(&factor)
+            .for_each(|(earlier, weight)| add_scaled(&mut row, -weight / pivot, earlier));
+        inverse.row_mut(at).copy_from_slice(&row);
+    }
+    inverse
 }
 
 /// Eigenvalues and unit eigenvectors of a covariance matrix, greatest first, by Jacobi rotations.
@@ -55,6 +75,17 @@ pub(crate) fn eigen(mut matrix: Matrix) -> Vec<(f64, Vec<f64>)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn whitened_rows_have_unit_covariance() {
+        let rows =
+            Matrix { width: 3, values: vec![1.0, 2.0, 0.5, -2.0, -3.0, 1.0, 0.5, 3.0, -4.0, 0.5, -2.0, 2.5] };
+        let lower = whitener(&covariance(&rows), 1e-12);
+        let white = covariance(&Matrix::from_rows(3, rows.rows().map(|row| lower.times(row))));
+        assert!(
+            white.values.iter().enumerate().all(|(at, value)| (value - f64::from(at % 4 == 0)).abs() < 1e-8)
+        );
+    }
 
     #[test]
     fn eigenvectors_are_only_stretched() {

@@ -71,6 +71,24 @@ impl Samples {
         counts
     }
 
+    /// A class without rows gets a prior too small ever to win.
+    pub fn log_priors(&self) -> Vec<f64> {
+        self.class_counts().iter().map(|&count| (count as f64 / self.len() as f64).ln().max(-1e30)).collect()
+    }
+
+    /// All rows, or about `limit` of them in which every class keeps its share and at least one row.
+    pub fn at_most(&self, limit: usize, rng: &mut Rng) -> Samples {
+        let mut quotas: Vec<usize> =
+            self.class_counts().iter().map(|count| (count * limit).div_ceil(self.len())).collect();
+        let mut kept = draw(self.len(), usize::MAX, rng);
+        kept.retain(|&row| {
+            let quota = &mut quotas[self.labels[row]];
+            std::mem::replace(quota, quota.saturating_sub(1)) > 0
+        });
+        let rows = Matrix::from_rows(self.width(), kept.iter().map(|&row| self.rows.row(row)));
+        Samples { rows, labels: kept.iter().map(|&row| self.labels[row]).collect(), classes: self.classes }
+    }
+
     pub fn class_means(&self) -> Matrix {
         let counts = self.class_counts();
         let mut means = Matrix::zeros(self.classes, self.width());
@@ -89,18 +107,30 @@ pub(crate) fn draw(count: usize, limit: usize, rng: &mut Rng) -> Vec<usize> {
     indices
 }
 
+#[inline]
 pub(crate) fn dot(left: &[f64], right: &[f64]) -> f64 {
+    sum_over_pairs(left, right, |a, b| a * b)
+}
+
+#[inline]
+pub(crate) fn squared_distance(left: &[f64], right: &[f64]) -> f64 {
+    sum_over_pairs(left, right, |a, b| (a - b) * (a - b))
+}
+
+#[inline]
+fn sum_over_pairs(left: &[f64], right: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
     // Four running sums, since the compiler may not reorder one.
     let ((left_fours, left_rest), (right_fours, right_rest)) =
         (left.as_chunks::<4>(), right.as_chunks::<4>());
     let mut sums = [0.0; 4];
     for (a, b) in left_fours.iter().zip(right_fours) {
-        sums = [sums[0] + a[0] * b[0], sums[1] + a[1] * b[1], sums[2] + a[2] * b[2], sums[3] + a[3] * b[3]];
+        sums = std::array::from_fn(|lane| sums[lane] + term(a[lane], b[lane]));
     }
-    let rest: f64 = left_rest.iter().zip(right_rest).map(|(a, b)| a * b).sum();
+    let rest: f64 = left_rest.iter().zip(right_rest).map(|(&a, &b)| term(a, b)).sum();
     (sums[0] + sums[2]) + (sums[1] + sums[3]) + rest
 }
 
+#[inline]
 pub(crate) fn add_scaled(target: &mut [f64], factor: f64, source: &[f64]) {
     target.iter_mut().zip(source).for_each(|(sum, value)| *sum += factor * value);
 }

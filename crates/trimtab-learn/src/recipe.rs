@@ -10,21 +10,63 @@ use crate::TrainError;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "&'static str", try_from = "String")]
 pub enum Algorithm {
+    AdaBoost,
     DecisionTree,
+    ExtraTrees,
+    GradientBoosting,
+    Knn,
+    Lda,
     /// The three-layer network.
     Mlp,
+    NaiveBayes,
+    Qda,
+    RandomForest,
+    Sgd,
+    SvmLinear,
+    SvmLinearOvr,
+    SvmPoly,
+    SvmRbf,
     /// The baseline: the best single threshold on one feature.
     Threshold,
 }
 
 impl Algorithm {
-    /// Every classifier but the threshold baseline.
-    pub const ALL: &[Algorithm] = &[Algorithm::DecisionTree, Algorithm::Mlp];
+    /// Every classifier but the threshold baseline, from the simplest model to the largest.
+    pub const ALL: &[Algorithm] = &[
+        Algorithm::DecisionTree,
+        Algorithm::NaiveBayes,
+        Algorithm::Lda,
+        Algorithm::Qda,
+        Algorithm::Sgd,
+        Algorithm::SvmLinearOvr,
+        Algorithm::Mlp,
+        Algorithm::AdaBoost,
+        Algorithm::SvmLinear,
+        Algorithm::SvmPoly,
+        Algorithm::SvmRbf,
+        Algorithm::Knn,
+        Algorithm::GradientBoosting,
+        Algorithm::RandomForest,
+        Algorithm::ExtraTrees,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
+            Algorithm::AdaBoost => "adaboost",
             Algorithm::DecisionTree => "decision-tree",
+            Algorithm::ExtraTrees => "extra-trees",
+            Algorithm::GradientBoosting => "gradient-boosting",
+            Algorithm::Knn => "knn",
+            Algorithm::Lda => "lda",
             Algorithm::Mlp => "mlp",
+            Algorithm::NaiveBayes => "naive-bayes",
+            Algorithm::Qda => "qda",
+            Algorithm::RandomForest => "random-forest",
+            Algorithm::Sgd => "sgd",
+            Algorithm::SvmLinear => "svm-linear",
+            Algorithm::SvmLinearOvr => "svm-linear-ovr",
+            Algorithm::SvmPoly => "svm-poly",
+            Algorithm::SvmRbf => "svm-rbf",
             Algorithm::Threshold => "threshold",
         }
     }

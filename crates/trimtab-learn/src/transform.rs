@@ -33,6 +33,11 @@ impl Scaler {
         Scaler { means, deviations: squares.iter().map(deviation).collect() }
     }
 
+    /// The value of a feature that has the z-score `z`.
+    pub(crate) fn restore(&self, feature: usize, z: f64) -> f64 {
+        self.means[feature] + z * self.deviations[feature]
+    }
+
     /// A value that is absent or NaN counts as the feature's mean.
     pub fn apply(&self, row: &[f64]) -> Vec<f64> {
         let score = |(index, (mean, deviation)): (usize, (&f64, &f64))| match row.get(index) {
@@ -54,7 +59,11 @@ pub(crate) struct Transform {
 
 impl Transform {
     pub fn apply(&self, row: &[f64]) -> Vec<f64> {
-        let mut values = self.scaler.apply(row);
+        self.project(self.scaler.apply(row))
+    }
+
+    /// Selection and PCA, on a row of z-scores.
+    pub fn project(&self, mut values: Vec<f64>) -> Vec<f64> {
         if let Some(selection) = &self.selection {
             values = selection.iter().map(|&feature| values[feature]).collect();
         }

@@ -96,6 +96,11 @@ impl Network {
         Network { layers: vec![first, Layer::Relu, second, Layer::Relu, third] }
     }
 
+    /// A linear classifier: one layer, with a unit for each class.
+    pub(super) fn planes(inputs: usize, weights: Vec<f64>) -> Network {
+        Network { layers: vec![Layer::Linear { inputs, weights }] }
+    }
+
     pub fn logits(&self, row: &[f64]) -> Vec<f64> {
         let (mut input, mut output) = (row.to_vec(), Vec::with_capacity(HIDDEN));
         for layer in &self.layers {
