@@ -34,6 +34,17 @@ pub struct Score {
 }
 
 impl Score {
+    /// The actual class, the predicted class and the count of each kind of mistake, the commonest first.
+    pub(crate) fn mistakes(&self) -> Vec<(usize, usize, usize)> {
+        let mut mistakes = Vec::new();
+        for (actual, row) in self.confusion.iter().enumerate() {
+            mistakes.extend(row.iter().enumerate().map(|(predicted, &count)| (actual, predicted, count)));
+        }
+        mistakes.retain(|&(actual, predicted, count)| actual != predicted && count > 0);
+        mistakes.sort_by_key(|&(_, _, count)| Reverse(count));
+        mistakes
+    }
+
     pub(crate) fn check(&self, classes: usize) -> Checked {
         let square = self.confusion.len() == classes && self.confusion.iter().all(|row| row.len() == classes);
         let total = self.confusion.iter().flatten().try_fold(0usize, |sum, &count| sum.checked_add(count));
@@ -42,6 +53,17 @@ impl Score {
             "the confusion matrix does not match the classes and rows",
         )?;
         ensure((0.0..=1.0).contains(&self.accuracy), "the accuracy is not between 0 and 1")
+    }
+}
+
+impl fmt::Display for Score {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Score { accuracy, rows, folds, split, .. } = self;
+        write!(
+            f,
+            "{:.1}%, measured on {rows} rows by {folds}-fold cross-validation ({split})",
+            100.0 * accuracy
+        )
     }
 }
 
