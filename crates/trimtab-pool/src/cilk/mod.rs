@@ -1,0 +1,7 @@
+//! Tasks.
+pub(crate) struct FrameCache;
+impl FrameCache {
+    pub(crate) fn open() -> Self {
+        Self
+    }
+}

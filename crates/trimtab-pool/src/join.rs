@@ -1,0 +1,111 @@
+//! The closure fork.
+
+use std::any::Any;
+use std::panic::resume_unwind;
+
+use crate::Worker;
+use crate::job::{StackJob, attempt, discard};
+use crate::worker::with_worker;
+
+/// Runs two closures, in parallel if a worker is free, and returns both results.
+///
+/// It uses the pool that the calling thread works for, or else [`Pool::global`](crate::Pool::global).
+/// [`Worker::join`] does the same and saves a look-up.
+///
+/// ```
+/// fn sum(values: &[u64]) -> u64 {
+///     if values.len() <= 64 {
+///         return values.iter().sum();
+///     }
+///     let (left, right) = values.split_at(values.len() / 2);
+///     let (left, right) = trimtab_pool::join(|| sum(left), || sum(right));
+///     left + right
+/// }
+/// assert_eq!(sum(&[2; 1000]), 2000);
+/// ```
+///
+/// # Panics
+/// Both closures always run. If one panics, so does `join`, once the other is done. If both do, `a`'s panic wins.
+#[inline]
+pub fn join<A, B, RA, RB>(a: A, b: B) -> (RA, RB)
+where
+    A: FnOnce() -> RA + Send,
+    B: FnOnce() -> RB + Send,
+    RA: Send,
+    RB: Send,
+{
+    with_worker(|worker| worker.join(|_| a(), |_| b()))
+}
+
+impl Worker {
+    /// Runs `a` here and offers `b` to other workers. If none took it, `b` runs here too.
+    ///
+    /// This is the stalling kind of join: if `b` was stolen, this thread runs other jobs until `b` is done.
+    ///
+    /// ```
+    /// use trimtab_pool::{Pool, Worker};
+    ///
+    /// fn fib(w: &Worker, n: u32) -> u64 {
+    ///     if n < 2 {
+    ///         return n.into();
+    ///     }
+    ///     let (a, b) = w.join(move |w| fib(w, n - 1), move |w| fib(w, n - 2));
+    ///     a + b
+    /// }
+    /// assert_eq!(Pool::new(2).run(|w| fib(w, 20)), 6765);
+    /// ```
+    ///
+    /// # Panics
+    /// As for [`join`].
+    #[inline(always)]
+    pub fn join<A, B, RA, RB>(&self, a: A, b: B) -> (RA, RB)
+    where
+        A: FnOnce(&Worker) -> RA + Send,
+        B: FnOnce(&Worker) -> RB + Send,
+        RA: Send,
+        RB: Send,
+    {
+        let job = StackJob::new(b, ());
+        // SAFETY: a `&Worker` exists only on its own thread. `job` outlives its time in the deque and with a
+        // thief, since every path below takes it back or waits for its latch, and nothing unwinds before that.
+        // Joins nest, and thieves take the oldest first, so what `retract` takes back is `job`.
+        unsafe {
+            if self.seat.forks.push(job.as_job()) {
+                self.after_push();
+            }
+            let first = match attempt(|| a(self)) {
+                Ok(first) => first,
+                Err(payload) => self.finish_and_unwind(&job, payload),
+            };
+            let second =
+                if self.seat.forks.retract() { job.take_work()(self) } else { self.await_thief(&job) };
+            (first, second)
+        }
+    }
+
+    /// # Safety
+    /// `job` was stolen.
+    #[cold]
+    #[inline(never)]
+    unsafe fn await_thief<B: FnOnce(&Worker) -> R + Send, R: Send>(&self, job: &StackJob<B, R, ()>) -> R {
+        self.work_until(&|| job.latch.is_set());
+        // SAFETY: the latch is set.
+        unsafe { job.take_result() }
+    }
+
+    /// # Safety
+    /// `job` is the newest fork that has not been taken back.
+    #[cold]
+    #[inline(never)]
+    unsafe fn finish_and_unwind<B: FnOnce(&Worker) -> R + Send, R: Send>(
+        &self,
+        job: &StackJob<B, R, ()>,
+        payload: Box<dyn Any + Send>,
+    ) -> ! {
+        // SAFETY: as in `join`.
+        discard(attempt(|| unsafe {
+            if self.seat.forks.retract() { job.take_work()(self) } else { self.await_thief(job) }
+        }));
+        resume_unwind(payload)
+    }
+}

@@ -1,0 +1,31 @@
+//! A work-stealing runtime.
+#![deny(missing_docs)]
+
+pub mod cilk;
+mod deque;
+mod job;
+mod join;
+mod latch;
+mod limits;
+mod loops;
+mod observe;
+mod os;
+mod pool;
+mod progress;
+mod registry;
+mod scope;
+mod sleep;
+mod sync;
+mod worker;
+
+pub use join::join;
+pub use loops::{Balance, ParIter, Schedule};
+pub use observe::{Event, EventKind, Recording, Stats, WorkerStats};
+pub use pool::Pool;
+pub use scope::{Scope, scope};
+pub use worker::Worker;
+
+/// The traits that give ranges, slices and vectors their parallel loops.
+pub mod prelude {
+    pub use crate::loops::{IntoParallelIterator, ParallelSlice, ParallelSliceMut};
+}
