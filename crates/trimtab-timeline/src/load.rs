@@ -1,0 +1,97 @@
+//! Recognises an input and hands it to its reader.
+
+use std::fs::{self, File};
+use std::io::{self, Cursor, Read};
+use std::path::{Path, PathBuf};
+
+use flate2::read::MultiGzDecoder;
+
+use crate::{Error, Trace};
+
+/// The timeline in a run's folder.
+pub const RUN_TIMELINE: &str = "timeline.paje";
+
+const HEAD_BYTES: u64 = 4096;
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+
+/// A kind of input. To add one, write its two functions in a file of their own and list them in `FORMATS`.
+struct Format {
+    /// What to call it when nothing matches.
+    description: &'static str,
+    recognises: fn(&Input) -> bool,
+    load: fn(Input) -> Result<Trace, Error>,
+}
+
+/// The first that recognises an input reads it. Paje takes any text, so it stays last.
+const FORMATS: &[Format] = &[Format {
+    description: "a run's folder",
+    recognises: |input| input.holds(|name| name == RUN_TIMELINE),
+    load: |input| load(&input.path.join(RUN_TIMELINE)),
+}];
+
+/// Reads a trace of any known kind from a file or a folder. Gzip is undone first.
+pub fn load(path: &Path) -> Result<Trace, Error> {
+    let input = Input::open(path)?;
+    match FORMATS.iter().find(|format| (format.recognises)(&input)) {
+        Some(format) => (format.load)(input),
+        None => {
+            let known: Vec<&str> = FORMATS.iter().map(|format| format.description).collect();
+            Err(Error::invalid(path, format!("this is not a trace; expected one of: {}", known.join("; "))))
+        }
+    }
+}
+
+/// An opened file, pipe or folder.
+pub struct Input {
+    pub path: PathBuf,
+    /// A file's first 4 KiB, after gzip. Empty for a folder.
+    pub head: Vec<u8>,
+    /// What a folder holds, sorted. Empty for a file.
+    pub entries: Vec<PathBuf>,
+    rest: Option<Box<dyn Read + Send>>,
+}
+
+impl Input {
+    /// Opens a path; `-` is the standard input.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        Self::try_open(path).map_err(|source| Error::read(path, source))
+    }
+
+    fn try_open(path: &Path) -> io::Result<Self> {
+        let mut input = Input { path: path.to_owned(), head: Vec::new(), entries: Vec::new(), rest: None };
+        let mut rest: Box<dyn Read + Send> = if path == Path::new("-") {
+            Box::new(io::stdin())
+        } else if path.is_dir() {
+            input.entries = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
+            input.entries.sort();
+            return Ok(input);
+        } else {
+            Box::new(File::open(path)?)
+        };
+        rest.by_ref().take(HEAD_BYTES).read_to_end(&mut input.head)?;
+        if input.head.starts_with(GZIP_MAGIC) {
+            rest = Box::new(MultiGzDecoder::new(Cursor::new(std::mem::take(&mut input.head)).chain(rest)));
+            // A stream that is cut off fails again for the reader, which knows the line.
+            match rest.by_ref().take(HEAD_BYTES).read_to_end(&mut input.head) {
+                Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
+                _ => {}
+            }
+        }
+        input.rest = Some(rest);
+        Ok(input)
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.rest.is_none()
+    }
+
+    /// Whether this is a folder with an entry whose name passes `test`.
+    pub fn holds(&self, test: impl Fn(&str) -> bool) -> bool {
+        self.entries.iter().filter_map(|entry| entry.file_name()?.to_str()).any(test)
+    }
+
+    /// The whole content from its first byte, unbuffered.
+    pub fn into_reader(self) -> impl Read + Send {
+        Cursor::new(self.head).chain(self.rest.unwrap_or_else(|| Box::new(io::empty())))
+    }
+}
