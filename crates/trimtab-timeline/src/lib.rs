@@ -32,6 +32,7 @@ mod load;
 mod model;
 pub mod page;
 pub mod paje;
+pub mod view;
 
 pub use build::{Builder, Label, TrackId};
 pub use error::Error;
