@@ -2,6 +2,7 @@
 
 mod model;
 mod train;
+mod trace;
 
 use std::process::ExitCode;
 
@@ -14,6 +15,9 @@ pub enum Command {
     Train(train::Args),
     /// Inspect, sign and verify models.
     Model(model::Args),
+    /// Record, print, convert and view timelines.
+    #[command(subcommand)]
+    Trace(trace::Command),
 }
 
 impl Command {
@@ -21,6 +25,7 @@ impl Command {
         match self {
             Command::Train(args) => train::run(&args),
             Command::Model(args) => model::run(&args),
+            Command::Trace(command) => command.run(),
         }
     }
 }
