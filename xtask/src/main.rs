@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod bench;
+mod guest;
 
 use anyhow::Result;
 use clap::Parser;
@@ -10,10 +11,13 @@ use clap::Parser;
 enum Task {
     /// Measure, and rewrite the figures in the docs.
     Bench(bench::Args),
+    /// Run a command under a stock Debian kernel in QEMU.
+    Guest(guest::Args),
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Bench(args) => bench::run(&args),
+        Task::Guest(args) => guest::run(&args),
     }
 }
