@@ -5,10 +5,12 @@
 
 mod controller;
 mod ladder;
+mod ratio;
 mod reward;
 mod trial;
 
 pub use controller::{Controller, Decision, Period, Proposal, Reason, Search, Setting};
 pub use ladder::Ladder;
+pub use ratio::Ratio;
 pub use reward::{Goal, Sample};
 pub use trial::{Evidence, Trial, Verdict};

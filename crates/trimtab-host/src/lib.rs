@@ -5,6 +5,7 @@ pub mod job;
 pub mod journal;
 mod process;
 pub mod progress;
+pub mod scratch;
 pub mod storage;
 mod tree;
 

@@ -15,6 +15,16 @@ pub struct Forked {
     pub line: UnixStream,
 }
 
+impl Forked {
+    /// Waits for the process to end.
+    pub fn reap(self) {
+        let _ = rustix::process::waitpid(
+            rustix::process::Pid::from_raw(self.pid as i32),
+            rustix::process::WaitOptions::empty(),
+        );
+    }
+}
+
 /// Runs `body` in a copy of this process, which must have one thread.
 pub fn fork(body: impl FnOnce(UnixStream)) -> Result<Forked> {
     if Stat::of(std::process::id())?.threads != 1 {

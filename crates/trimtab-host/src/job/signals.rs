@@ -87,6 +87,11 @@ impl Signals {
         Ok(Signals { queue: unsafe { OwnedFd::from_raw_fd(fd) }, inherited })
     }
 
+    /// Gives a forked child back the mask that trimtab was started with.
+    pub fn release(&self) {
+        self.inherited.install();
+    }
+
     pub fn take(&self) -> Option<Received> {
         let mut info = [0; size_of::<libc::signalfd_siginfo>()];
         rustix::io::read(&self.queue, &mut info).ok()?;

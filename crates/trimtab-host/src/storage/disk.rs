@@ -53,7 +53,7 @@ impl Disk {
         Disk::named(std::fs::read_link(link).ok()?.file_name()?.to_str()?)
     }
 
-    pub(super) fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.0
     }
 

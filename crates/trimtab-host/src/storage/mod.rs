@@ -33,6 +33,12 @@ pub fn page_bytes() -> u64 {
     rustix::param::page_size() as u64
 }
 
+/// Bytes that all programs have read from all disks.
+pub fn machine_read_bytes() -> Option<u64> {
+    let kib = |line: &str| line.strip_prefix("pgpgin ")?.parse::<u64>().ok();
+    Some(crate::read_text("/proc/vmstat").ok()?.lines().find_map(kib)? << 10)
+}
+
 /// Where the counters come from, the best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -1,8 +1,17 @@
 //! One module per subcommand.
 
+mod attach;
+mod compare;
+mod demo;
+mod doctor;
 mod model;
-mod train;
+mod report;
+mod restore;
+mod run;
 mod trace;
+mod train;
+mod train_recordings;
+mod tuning;
 
 use std::process::ExitCode;
 
@@ -11,6 +20,22 @@ use clap::Subcommand;
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Show the main job on a scratch disk: untuned, tuned, and the report.
+    Demo(demo::Args),
+    /// Say what this machine can sense and set, and how to unlock the rest.
+    Doctor(doctor::Args),
+    /// Run a job, tune it while it runs, and restore every setting.
+    Run(run::Args),
+    /// Tune a running process tree, service or container.
+    Attach(attach::Args),
+    /// Alternate untuned and tuned runs, and give the ratio with its confidence interval.
+    Compare(compare::Args),
+    /// Show a run; by default, the last.
+    Report(report::Args),
+    /// Undo what a dead run left.
+    Restore(restore::Args),
+    #[command(hide = true)]
+    DemoJob(demo::job::Args),
     /// Rank classifiers on a labelled table, and save the best as a model.
     Train(train::Args),
     /// Inspect, sign and verify models.
@@ -23,6 +48,14 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
+            Command::Demo(args) => demo::run(&args),
+            Command::Doctor(args) => doctor::run(&args),
+            Command::Run(args) => run::run(&args),
+            Command::Attach(args) => attach::run(&args),
+            Command::Compare(args) => compare::run(&args),
+            Command::Report(args) => report::run(&args),
+            Command::Restore(args) => restore::run(&args),
+            Command::DemoJob(args) => demo::job::run(&args),
             Command::Train(args) => train::run(&args),
             Command::Model(args) => model::run(&args),
             Command::Trace(command) => command.run(),

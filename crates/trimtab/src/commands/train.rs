@@ -53,16 +53,22 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     args.check_paths()?;
     let tables = args.files.iter().map(Table::read).collect::<Result<Vec<_>, _>>()?;
-    let Some(label) = &args.label else {
-        bail!(
+    let (data, options) = match &args.label {
+        Some(label) => {
+            let roles =
+                Roles { label: label.clone(), group: args.group.clone(), ignore: args.ignore.clone() };
+            (Dataset::from_tables(&tables, &roles)?, Options::default())
+        }
+        None if trimtab_runtime::recording::is_recording(&tables[0]) => {
+            super::train_recordings::prepare(&tables)?
+        }
+        None => bail!(
             "name the column that holds the classes with --label; the columns are {:?}",
             tables[0].headers()
-        );
+        ),
     };
-    let roles = Roles { label: label.clone(), group: args.group.clone(), ignore: args.ignore.clone() };
-    let data = Dataset::from_tables(&tables, &roles)?;
     drop(tables);
-    let training = args.rank(&data, Options::default())?;
+    let training = args.rank(&data, options)?;
     if let Some(path) = &args.out {
         training.model.save(path)?;
         note_saved(path);

@@ -1,0 +1,122 @@
+//! The live loop: it wakes each knob's tuner when that is due, and keeps the record of the run.
+
+mod context;
+mod pace;
+pub mod readahead;
+
+use std::ffi::OsString;
+use std::time::{Duration, Instant};
+
+use trimtab_host::Target;
+use trimtab_host::progress::Counter;
+use trimtab_timeline::Trace;
+
+use crate::Result;
+use crate::plan::Plan;
+use crate::summary::{Exit, Summary, VERSION};
+pub(crate) use context::{Context, Lane, Player};
+pub(crate) use pace::Pace;
+
+/// Senses, decides and acts for one kind of knob.
+pub(crate) trait Tuner {
+    /// Does what is due, and says how long to sleep. After an error the tuner is restored and retired.
+    fn step(&mut self, context: &mut Context) -> Result<Duration>;
+    /// Puts its settings back. The journal is replayed afterwards in any case.
+    fn restore(&mut self, context: &mut Context) -> Result<()>;
+    fn summarise(&mut self, context: &mut Context, summary: &mut Summary);
+}
+
+/// Runs before the job starts, and an error keeps the job from starting. A new knob registers here.
+fn tuners(plan: &Plan, command: &[OsString], context: &mut Context) -> Result<Vec<Box<dyn Tuner>>> {
+    Ok(vec![Box::new(readahead::ReadaheadTuner::new(plan, command, context)?)])
+}
+
+pub struct Live {
+    context: Context,
+    /// Each with the time of its next step, until it is retired.
+    tuners: Vec<(Box<dyn Tuner>, Option<Instant>)>,
+    command: Vec<String>,
+    started: jiff::Timestamp,
+    /// Known once the journal has been replayed.
+    restored: Option<bool>,
+}
+
+impl Live {
+    pub fn start(
+        plan: &Plan,
+        command: &[OsString],
+        target: Target,
+        counter: Option<Counter>,
+    ) -> Result<Live> {
+        let words: Vec<String> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let words = plan.job_name.clone().map_or(words, |name| vec![name]);
+        let name = Summary { command: words.clone(), ..Summary::default() }.job_name();
+        let mut context = Context::new(&name, target, counter)?;
+        let tuners = tuners(plan, command, &mut context).inspect_err(|_| drop(context.journal.close()))?;
+        // The job has yet to start, and a very short one is never looked at.
+        let first_step = Instant::now() + Duration::from_millis(30);
+        let tuners = tuners.into_iter().map(|tuner| (tuner, Some(first_step))).collect();
+        Ok(Live { context, tuners, command: words, started: jiff::Timestamp::now(), restored: None })
+    }
+
+    pub fn started(&self) -> jiff::Timestamp {
+        self.started
+    }
+
+    pub fn until_due(&self) -> Option<Duration> {
+        self.tuners
+            .iter()
+            .filter_map(|(_, due)| *due)
+            .min()
+            .map(|due| due.saturating_duration_since(Instant::now()))
+    }
+
+    pub fn step(&mut self) {
+        for (tuner, due) in
+            self.tuners.iter_mut().filter(|(_, due)| due.is_some_and(|due| due <= Instant::now()))
+        {
+            match tuner.step(&mut self.context) {
+                Ok(sleep) => *due = Some(Instant::now() + sleep),
+                Err(error) => {
+                    self.context.note(format!("Tuning stopped early: {error}."));
+                    retire(tuner.as_mut(), due, &mut self.context);
+                }
+            }
+        }
+    }
+
+    /// Restores everything, for a job that has been asked to end.
+    pub fn stand_down(&mut self) {
+        if self.restored.is_none() {
+            self.tuners.iter_mut().for_each(|(tuner, due)| retire(tuner.as_mut(), due, &mut self.context));
+            let problems = self.context.journal.close().problems;
+            self.restored = Some(problems.is_empty());
+            problems.into_iter().for_each(|problem| self.context.note(problem));
+        }
+    }
+
+    pub fn finish(mut self, exit: Option<Exit>) -> (Summary, Trace) {
+        let end = self.context.now();
+        self.stand_down();
+        let mut summary = Summary {
+            version: VERSION,
+            command: self.command,
+            started: self.started.strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
+            seconds: end.0,
+            exit,
+            restored: self.restored == Some(true),
+            ..Summary::default()
+        };
+        self.tuners.iter_mut().for_each(|(tuner, _)| tuner.summarise(&mut self.context, &mut summary));
+        summary.tuner_cpu_s = pace::cpu_time().as_secs_f64();
+        let trace = self.context.finish(end, &mut summary);
+        (summary, trace)
+    }
+}
+
+fn retire(tuner: &mut dyn Tuner, due: &mut Option<Instant>, context: &mut Context) {
+    if due.take().is_some() {
+        // The journal has the last word on what is restored, and reports what is not.
+        let _ = tuner.restore(context);
+    }
+}

@@ -1,0 +1,87 @@
+//! Decides when the sensor is attached. It costs the job about 100 ns an event, so a job that is served from
+//! the cache is left alone, and a very busy one is only sampled.
+
+use std::time::{Duration, Instant};
+
+use trimtab_host::Activity;
+use trimtab_host::storage::{Storage, machine_read_bytes};
+
+use crate::live::Pace;
+
+const EVENT_COST_S: f64 = 100e-9;
+/// The share of a core that events may cost the job while nothing is being tried.
+const BUDGET: f64 = 0.002;
+const LONGEST_NAP: Duration = Duration::from_secs(10);
+/// Slower reading than this gains nothing worth a look.
+pub const LEAST_BYTES_PER_S: f64 = 128e3;
+const FAULT_BYTES: u64 = 4096;
+
+pub struct Gate {
+    looking: Pace,
+    /// The latest look at the job's processes, and when it was taken.
+    pub activity: Option<(Activity, Instant)>,
+    /// Bytes read, when, and whether by the whole machine.
+    reading: Option<(u64, Instant, bool)>,
+    /// Until when to stay detached, unless the rate of reading leaves the one that the nap began with.
+    nap: Option<(Instant, Option<f64>)>,
+}
+
+impl Gate {
+    pub fn new() -> Self {
+        Gate {
+            looking: Pace::new(Duration::ZERO, 0.001),
+            activity: None,
+            reading: Some((0, Instant::now(), false)),
+            nap: None,
+        }
+    }
+
+    /// How long to detach after an interval with this many events, if at all.
+    pub fn nap_after(events: u64, seconds: f64) -> Option<Duration> {
+        let nap = events as f64 * EVENT_COST_S / BUDGET - seconds;
+        (nap > 1.0).then(|| Duration::from_secs_f64(nap).min(LONGEST_NAP))
+    }
+
+    pub fn close(&mut self, nap: Option<Duration>) {
+        self.reading = None;
+        self.nap = nap.map(|nap| (Instant::now() + nap, None));
+    }
+
+    /// Whether to attach now.
+    pub fn opens(&mut self, storage: &mut dyn Storage) -> bool {
+        let Some(rate) = self.read_rate(storage) else { return false };
+        let napping = self.nap.as_mut().is_some_and(|(until, usual)| {
+            let usual = *usual.get_or_insert(rate);
+            Instant::now() < *until && (usual / 1.6..=usual * 1.6).contains(&rate)
+        });
+        rate >= LEAST_BYTES_PER_S && !napping
+    }
+
+    fn read_rate(&mut self, storage: &mut dyn Storage) -> Option<f64> {
+        let now = Instant::now();
+        // For a job of many processes, the machine's total is the only figure cheap enough to read often.
+        let by_machine = self.looking.interval() > Duration::from_secs(1);
+        if !by_machine || self.looking.is_due() {
+            self.activity = Some((self.looking.run(|| storage.activity()), now));
+        }
+        let of_job = |(seen, _): (Activity, Instant)| {
+            seen.disk_bytes.unwrap_or(0).max(seen.major_faults * FAULT_BYTES)
+        };
+        let bytes = if by_machine { machine_read_bytes() } else { self.activity.map(of_job) }?;
+        let (before, then, same) = self.reading.replace((bytes, now, by_machine))?;
+        // A sum that falls has lost a process, which may have been reading.
+        (same == by_machine).then(|| bytes.abs_diff(before) as f64 / (now - then).as_secs_f64().max(1e-3))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_busy_job_is_sampled() {
+        assert_eq!(Gate::nap_after(3000, 0.3), None);
+        assert_eq!(Gate::nap_after(56_000, 0.3).map(|nap| nap.as_secs()), Some(2));
+        assert_eq!(Gate::nap_after(10_000_000, 0.3), Some(LONGEST_NAP));
+    }
+}

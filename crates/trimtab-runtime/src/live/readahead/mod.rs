@@ -1,0 +1,371 @@
+//! The readahead tuner. Each step samples the job's files, sorts them into streams, lets the streams'
+//! controllers judge their intervals, and applies what they ask for.
+
+pub mod features;
+mod files;
+mod gate;
+pub mod model;
+mod stream;
+pub mod summary;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::time::{Duration, Instant};
+
+use trimtab_host::storage::{Abilities, Bypass, Disk, FileId, KiB, LocalStorage, Reach, Storage};
+
+use super::{Context, Pace, Tuner};
+use crate::Result;
+use crate::plan::{Plan, Scope};
+use crate::recording::{self, Row};
+use crate::summary::{Summary, counted};
+use features::Pattern;
+use files::{Files, StreamKey};
+use gate::Gate;
+use stream::Stream;
+use summary::{ReadaheadSummary, StreamSummary};
+
+/// A multiple of the 100 ms slices in which cgroups throttle, or it would alias with them.
+const INTERVAL: Duration = Duration::from_millis(300);
+/// Discarded after a change, and longer if reads of the old size are still under way.
+const SETTLE_SLICE: Duration = Duration::from_millis(100);
+/// Quiet for this long, the sensor is detached.
+const QUIET_S: f64 = 1.5;
+
+pub struct ReadaheadTuner {
+    plan: Plan,
+    storage: Box<dyn Storage>,
+    abilities: Option<Abilities>,
+    gate: Gate,
+    watch: Option<Watch>,
+    dozing_since: Instant,
+    files: Files,
+    streams: BTreeMap<StreamKey, Stream>,
+    sampling: Pace,
+    /// Values left on disks; `None` once an administrator has set their own.
+    held: BTreeMap<Disk, Option<KiB>>,
+    surveying: Pace,
+    next_survey_s: f64,
+    bypasses: BTreeSet<Bypass>,
+    rows: Vec<Row>,
+}
+
+/// The state while the sensor is attached.
+struct Watch {
+    sampled: Instant,
+    counted: Option<u64>,
+    /// [`super::context::Turn::changes`] at the last sample; `None` while a change is settling.
+    changes: Option<u64>,
+    quiet_s: f64,
+}
+
+impl ReadaheadTuner {
+    pub fn new(plan: &Plan, command: &[OsString], context: &mut Context) -> Result<Self> {
+        let mut storage = LocalStorage::new(context.target.clone(), context.journal.clone(), &plan.only)?;
+        let mut held = BTreeMap::new();
+        if let Some(value) = plan.readahead.at_launch {
+            for disk in plan.launch_disks(command)? {
+                storage.hold(&disk, Some(value))?;
+                context.note(format!("{disk} had a readahead of {value} from the launch, for every program that opened a file on it."));
+                held.insert(disk, Some(value));
+            }
+        }
+        Ok(ReadaheadTuner {
+            plan: plan.clone(),
+            storage: Box::new(storage),
+            abilities: None,
+            gate: Gate::new(),
+            watch: None,
+            dozing_since: Instant::now(),
+            files: Files::new(),
+            streams: BTreeMap::new(),
+            sampling: Pace::new(INTERVAL, 0.001),
+            held,
+            surveying: Pace::new(Duration::ZERO, 0.0002),
+            next_survey_s: 0.5,
+            bypasses: BTreeSet::new(),
+            rows: Vec::new(),
+        })
+    }
+
+    fn is_observing(&self) -> bool {
+        self.plan.observe || self.plan.readahead.record.is_some()
+    }
+
+    fn is_experimenting(&self) -> bool {
+        self.streams.values().any(Stream::is_experimenting)
+    }
+
+    fn wake(&mut self, context: &Context) -> Result<()> {
+        self.abilities = Some(self.storage.watch()?);
+        self.files.excuse(self.dozing_since.elapsed().min(Duration::from_secs(10)));
+        self.files.absorb(self.storage.sample()?);
+        let changes = Some(context.turn.changes());
+        self.watch =
+            Some(Watch { sampled: Instant::now(), counted: context.counted_work(), changes, quiet_s: 0.0 });
+        Ok(())
+    }
+
+    fn doze(&mut self, context: &mut Context, nap: Option<Duration>) {
+        self.storage.doze();
+        self.gate.close(nap);
+        (self.watch, self.dozing_since) = (None, Instant::now());
+        if nap.is_none() {
+            self.streams.values_mut().for_each(|stream| stream.pause(context));
+        }
+    }
+
+    /// Adds the files' fresh counters to their streams' intervals.
+    fn gather(&mut self, context: &mut Context, seconds: f64, counted: u64) {
+        let by_device = self.plan.readahead.scope == Scope::Device;
+        for file in self.files.all.values().filter(|file| file.fresh != Default::default()) {
+            let (Some(key), Some(info)) = (&file.stream, &file.info) else { continue };
+            let at_launch = self.plan.readahead.at_launch.filter(|_| self.held.contains_key(&key.disk));
+            let Some(untuned) = at_launch.or(info.untuned) else { continue };
+            let stream =
+                self.streams.entry(key.clone()).or_insert_with(|| Stream::new(key.clone(), untuned, context));
+            let follows_disk =
+                by_device && info.reach == Reach::Closed && self.held.get(&key.disk) != Some(&None);
+            stream.interval.add(&file.fresh, info.reach == Reach::Open || follows_disk);
+            if Files::is_notable(file) && !(info.reach == Reach::Closed && file.was_open) {
+                stream.files.entry(info.reach).or_default().add(info);
+            }
+        }
+        for stream in self.streams.values_mut() {
+            stream.interval.seconds += seconds;
+            stream.counted += counted;
+        }
+    }
+
+    fn judge(&mut self, context: &mut Context) {
+        let observing = self.is_observing();
+        let mut complete: Vec<&mut Stream> =
+            self.streams.values_mut().filter(|stream| stream.is_complete()).collect();
+        // The stream that fetches most has most to gain, and gets the first turn.
+        complete.sort_by_key(|stream| std::cmp::Reverse(stream.interval.counters.fetched));
+        for stream in complete {
+            if stream.is_active() && !stream.is_experimenting() {
+                let now = self.storage.disk_counters(&stream.key.disk);
+                let before = std::mem::replace(&mut stream.disk_counters, now).unwrap_or_default();
+                let latency_us = now.filter(|now| now.reads > before.reads).map(|now| {
+                    now.read_ms.saturating_sub(before.read_ms) as f64 * 1e3
+                        / (now.reads - before.reads) as f64
+                });
+                let features = stream.interval.features(stream.value(), latency_us);
+                if let Some(size) =
+                    self.plan.readahead.model.predictor().and_then(|model| model.predict(&features))
+                {
+                    stream.suggest(size);
+                }
+                if self.plan.readahead.record.is_some() {
+                    let work_per_s = stream.interval.work(stream.key.manner) as f64 / stream.interval.seconds;
+                    let (disk, manner) = (stream.key.disk.to_string(), stream.key.manner);
+                    self.rows.push(Row { disk, manner, readahead: stream.value(), work_per_s, features });
+                }
+            }
+            if !observing {
+                stream.judge(context);
+            }
+        }
+    }
+
+    /// Gives each stream's files its value. Returns the time to let a change settle, if there was one.
+    fn apply(&mut self, context: &mut Context) -> Result<Option<Duration>> {
+        let mut settle = None;
+        for stream in self.streams.values_mut() {
+            let value = stream.value();
+            let wanted = Some(value)
+                .filter(|value| *value != stream.untuned || self.held.contains_key(&stream.key.disk));
+            let members =
+                self.files.all.iter_mut().filter(|(_, file)| file.stream.as_ref() == Some(&stream.key));
+            let behind = members.filter(|(_, file)| {
+                file.reach() == Some(Reach::Open) && (file.asked != wanted || file.stale)
+            });
+            let behind: Vec<FileId> = behind
+                .map(|(id, file)| {
+                    (file.asked, file.stale) = (wanted, false);
+                    *id
+                })
+                .collect();
+            if !behind.is_empty() {
+                self.storage.set(&behind, wanted)?;
+            }
+            let before = stream.show(context, value).unwrap_or(stream.untuned);
+            if before != value {
+                // A scan has up to two windows of the old size ahead of it.
+                let in_flight = f64::from(before.0)
+                    * 1024.0
+                    * if stream.key.manner.pattern == Pattern::Scan { 2.0 } else { 1.0 };
+                let slices = (in_flight / stream.bytes_per_s().max(1.0) / SETTLE_SLICE.as_secs_f64())
+                    .ceil()
+                    .clamp(1.0, 5.0);
+                settle = settle.max(Some(SETTLE_SLICE * slices as u32));
+            }
+        }
+        if self.plan.readahead.scope == Scope::Device {
+            self.hold_disks(context)?;
+        }
+        Ok(settle)
+    }
+
+    /// Each disk follows the stream on trial, or else its busiest one.
+    fn hold_disks(&mut self, context: &mut Context) -> Result<()> {
+        let mut streams: Vec<&Stream> = self.streams.values().filter(|stream| stream.trials > 0).collect();
+        streams.sort_by_key(|stream| (stream.is_experimenting(), stream.fetched));
+        let leaders: BTreeMap<&Disk, &Stream> =
+            streams.into_iter().map(|stream| (&stream.key.disk, stream)).collect();
+        for (disk, stream) in leaders {
+            if self.held.get(disk).is_none_or(|held| held.is_some_and(|held| held != stream.value())) {
+                let holds = self.storage.hold(disk, Some(stream.value()))?;
+                self.held.insert(disk.clone(), holds.then_some(stream.value()));
+                if !holds {
+                    stream.yield_disk(context);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn step_watching(&mut self, context: &mut Context, before: Watch) -> Result<Duration> {
+        let sample = self.sampling.run(|| self.storage.sample())?;
+        let (sampled, counted) = (Instant::now(), context.counted_work());
+        let seconds = (sampled - before.sampled).as_secs_f64();
+        self.files.absorb(sample);
+        let searching = self.is_experimenting();
+        self.files.describe(self.storage.as_mut(), searching);
+        if self.files.assign() {
+            self.streams.values_mut().for_each(|stream| stream.pause(context));
+        }
+        self.gather(
+            context,
+            seconds,
+            counted.zip(before.counted).map_or(0, |(now, before)| now.saturating_sub(before)),
+        );
+
+        let clean = before.changes == Some(context.turn.changes());
+        if clean {
+            self.judge(context);
+        }
+        let settle = if self.is_observing() { None } else { self.apply(context)? };
+        if settle.is_some() {
+            context.turn.changed();
+        }
+        for stream in self.streams.values_mut() {
+            stream.show(context, stream.value());
+            if !clean || settle.is_some() || stream.is_complete() {
+                stream.next_interval(context);
+            }
+        }
+        let idle = self.files.take_idle();
+        if !idle.is_empty() {
+            self.storage.forget(&idle)?;
+        }
+
+        let fresh = || self.files.all.values().map(|file| &file.fresh);
+        let events: u64 = fresh().map(|fresh| fresh.events() + fresh.folios).sum();
+        let reading = fresh().any(|fresh| fresh.fetched > 0 && fresh.events() > 0);
+        let quiet_s = if reading { 0.0 } else { before.quiet_s + seconds };
+        let changes = settle.is_none().then(|| context.turn.changes());
+        self.watch = Some(Watch { sampled, counted, changes, quiet_s });
+        let busy = self.is_experimenting() || context.turn.is_taken() || self.plan.readahead.record.is_some();
+        if quiet_s >= QUIET_S {
+            self.doze(context, None);
+        } else if let Some(nap) = Gate::nap_after(events, seconds).filter(|_| clean && !busy) {
+            self.doze(context, Some(nap));
+        }
+        let interval = if busy { INTERVAL } else { self.sampling.interval() };
+        // Timed from the sample, so that intervals keep their length however long acting took.
+        Ok(settle.unwrap_or_else(|| interval.saturating_sub(sampled.elapsed())))
+    }
+}
+
+impl Tuner for ReadaheadTuner {
+    fn step(&mut self, context: &mut Context) -> Result<Duration> {
+        let now = context.now().0;
+        if now >= self.next_survey_s && self.surveying.is_due() && !self.is_experimenting() {
+            self.bypasses.extend(
+                self.surveying
+                    .run(|| self.storage.bypasses())
+                    .into_iter()
+                    .take(4usize.saturating_sub(self.bypasses.len())),
+            );
+            self.next_survey_s = now + now.min(30.0);
+        }
+        if let Some(watch) = self.watch.take() {
+            return self.step_watching(context, watch);
+        }
+        if self.gate.opens(self.storage.as_mut()) {
+            self.wake(context)?;
+            return Ok(INTERVAL);
+        }
+        Ok(if now < 0.3 { INTERVAL / 6 } else { INTERVAL })
+    }
+
+    fn restore(&mut self, context: &mut Context) -> Result<()> {
+        self.storage.doze();
+        self.streams.values_mut().for_each(|stream| stream.pause(context));
+        let tuned: Vec<FileId> =
+            self.files.all.iter().filter(|(_, file)| file.asked.is_some()).map(|(id, _)| *id).collect();
+        if !tuned.is_empty() {
+            let stranded = self
+                .storage
+                .describe(&tuned)
+                .into_iter()
+                .filter(|info| info.reach == Reach::Closed && info.path.is_some());
+            stranded.for_each(|info| self.files.stranded.add(&info));
+        }
+        for disk in self.held.keys() {
+            self.storage.hold(disk, None)?;
+        }
+        Ok(self.storage.set(&tuned, None)?)
+    }
+
+    fn summarise(&mut self, context: &mut Context, summary: &mut Summary) {
+        let mut streams: Vec<&Stream> =
+            self.streams.values().filter(|stream| !stream.files.is_empty() || stream.trials > 0).collect();
+        streams.sort_by_key(|stream| std::cmp::Reverse(stream.fetched));
+        let at_launch = self.plan.readahead.at_launch.is_some();
+        let mut notes: Vec<String> = streams
+            .iter()
+            .flat_map(|stream| {
+                summary::advice(stream, self.abilities.as_ref(), self.is_observing(), at_launch)
+            })
+            .collect();
+        notes.extend(self.bypasses.iter().map(summary::bypass_note));
+        let acting =
+            self.abilities.as_ref().filter(|abilities| abilities.cannot_act.is_none() || streams.is_empty());
+        notes.extend(
+            acting
+                .and_then(|abilities| abilities.sensor_limit.as_ref())
+                .map(|cause| format!("Sensing was coarser than it could be: {cause}.")),
+        );
+        if self.files.outside.count() > 0 {
+            notes.push(format!(
+                "--only left out {} that the job read.",
+                counted(self.files.outside.count(), "file")
+            ));
+        }
+        if self.files.stranded.count() > 0 {
+            let files = counted(self.files.stranded.count(), "mapped file");
+            notes.push(format!(
+                "The job closed the descriptors of {files} while tuned; the value ends with the mapping."
+            ));
+        }
+        let idle = self.gate.activity.is_some_and(|(seen, _)| seen.cpu_seconds < 0.01 * summary.seconds);
+        if idle && summary.seconds >= 2.0 && self.abilities.is_none() {
+            notes.push("The watched processes did next to no work. If a daemon does it, as under `docker run`, use `trimtab attach --cgroup`.".into());
+        }
+        if let Some(record) = &self.plan.readahead.record {
+            notes.push(match self.plan.as_user(|| recording::append(record, &summary.started, &self.rows)) {
+                Ok(()) => {
+                    format!("Recorded {} in {}.", counted(self.rows.len(), "row"), record.file.display())
+                }
+                Err(error) => format!("The recording could not be written: {error}."),
+            });
+        }
+        notes.into_iter().for_each(|note| context.note(note));
+        let sensor = self.abilities.as_ref().map(|abilities| abilities.sensor);
+        summary.readahead =
+            Some(ReadaheadSummary { sensor, streams: streams.into_iter().map(StreamSummary::of).collect() });
+    }
+}

@@ -1,0 +1,121 @@
+//! What the user asked for, checked before the job starts.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use trimtab_host::job::User;
+use trimtab_host::storage::{Disk, KiB, Mounts};
+use trimtab_learn::Model;
+
+pub use crate::live::readahead::model::ReadaheadModel;
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// Change nothing, and say what would be tried.
+    pub observe: bool,
+    /// Paths whose filesystems may be tuned; all if there are none.
+    pub only: Vec<PathBuf>,
+    pub readahead: ReadaheadPlan,
+    /// The run's folder; a new one under the user's state folder by default.
+    pub out: Option<PathBuf>,
+    /// The person behind sudo, who gets the report.
+    pub user: Option<User>,
+    /// Run the job as root even under sudo.
+    pub keep_root: bool,
+    /// What the report shows in place of the command.
+    pub job_name: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Scope {
+    #[default]
+    File,
+    /// Leave the value on the disk too, which reaches files that are opened later.
+    Device,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ReadaheadPlan {
+    pub scope: Scope,
+    /// A value to hold on the job's disks from before it starts.
+    pub at_launch: Option<KiB>,
+    pub model: ReadaheadModel,
+    pub record: Option<Record>,
+}
+
+/// Append each interval's features to a file, and tune nothing.
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub file: PathBuf,
+    pub workload: String,
+}
+
+impl Plan {
+    /// Takes a model for whichever knob it was trained for. `none` turns the built-in model off.
+    pub fn use_model(&mut self, path: &Path) -> Result<()> {
+        if path == Path::new("none") {
+            self.readahead.model = ReadaheadModel::None;
+            return Ok(());
+        }
+        let bytes = trimtab_learn::load_trusted(path).map_err(Error::refused)?;
+        let named = |cause: &dyn std::fmt::Display| Error::Refused(format!("{}: {cause}", path.display()));
+        let model = Model::from_bytes(&bytes).map_err(|cause| named(&cause))?;
+        self.readahead.model = ReadaheadModel::from_model(model).map_err(|cause| named(&cause))?;
+        Ok(())
+    }
+
+    pub(crate) fn job_user(&self) -> Option<&User> {
+        self.user.as_ref().filter(|_| !self.keep_root)
+    }
+
+    /// Runs `work` with the rights of the person behind sudo, if there is one.
+    pub(crate) fn as_user<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        match &self.user {
+            Some(user) => user.with_file_rights(work)?,
+            None => work(),
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        for path in &self.only {
+            path.metadata().map_err(|cause| Error::Refused(format!("--only {}: {cause}", path.display())))?;
+        }
+        if self.readahead.at_launch.is_some() && !trimtab_host::is_root() {
+            return Err(Error::refused("--readahead needs root; run trimtab under sudo"));
+        }
+        if let Some(record) = &self.readahead.record {
+            self.as_user(|| crate::recording::check_appendable(&record.file))?;
+        }
+        self.out.as_deref().map_or(Ok(()), |out| self.as_user(|| crate::folder::check_usable(out)))
+    }
+
+    /// The disks behind `--only`, or else behind the paths in the command, or else the working folder.
+    pub(crate) fn launch_disks(&self, command: &[OsString]) -> Result<Vec<Disk>> {
+        let mounts = Mounts::own()?;
+        let behind = |paths: &[PathBuf]| {
+            let mut disks: Vec<Disk> = paths
+                .iter()
+                .filter_map(|path| mounts.holding(path).ok())
+                .flat_map(|found| mounts.disks(found))
+                .collect();
+            disks.sort();
+            disks.dedup();
+            Some(disks).filter(|disks| !disks.is_empty())
+        };
+        let after_equals = |word: &OsString| {
+            word.as_bytes()
+                .splitn(2, |byte| *byte == b'=')
+                .last()
+                .map(|value| PathBuf::from(std::ffi::OsStr::from_bytes(value)))
+        };
+        let found = if self.only.is_empty() {
+            behind(&command.iter().skip(1).filter_map(after_equals).collect::<Vec<_>>())
+                .or_else(|| behind(&[".".into()]))
+        } else {
+            behind(&self.only)
+        };
+        found.ok_or_else(|| Error::refused("--readahead found no disk to set; name a path on it with --only"))
+    }
+}

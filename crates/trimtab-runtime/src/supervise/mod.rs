@@ -1,0 +1,148 @@
+//! The supervisor: the process that the user started. It runs the job and passes on its signals and its exit
+//! status, and does so little else that it has no reason to fail. Tuning happens in another process.
+
+mod crew;
+mod guardian;
+pub(crate) mod line;
+mod tuner;
+
+use std::ffi::OsString;
+use std::os::fd::AsFd;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, getpgid, getpgrp};
+use trimtab_host::job::signals::{self, SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, Signals};
+use trimtab_host::job::{self, Change, User};
+use trimtab_host::progress::{self, Counter};
+use trimtab_host::{Process, Target, Tree};
+pub use tuner::Report;
+
+use crate::plan::Plan;
+use crate::summary::Exit;
+use crate::{Error, Result};
+use crew::Crew;
+use line::readable;
+
+/// Shows a warning while the job runs.
+pub type Warn = fn(&str);
+
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
+pub struct Outcome {
+    pub exit: Exit,
+    /// `None` if the tuner died.
+    pub report: Option<Report>,
+}
+
+/// Runs a job under the tuner. It takes over the calling process's signals, children, stdin and stdout.
+pub fn run(plan: &Plan, command: &[OsString], warn: Warn) -> Result<Outcome> {
+    plan.check()?;
+    let signals = Signals::catch(&signals::catchable())?;
+    let mut job = job_command(command)?;
+    let counter = Counter::create(plan.job_user()).ok();
+    let scratch = counter.as_ref().map(|counter| counter.path().to_owned());
+    scratch.as_ref().map(|path| job.env(progress::VARIABLE, path));
+
+    let outcome = (|| {
+        let hired = job::adopt_orphans().map_err(Error::from);
+        let hired = hired.and_then(|()| Crew::hire(plan, command, &signals, counter, scratch.clone(), warn));
+        let mut crew = hired.inspect_err(|error| warn(&format!("the job runs untuned: {error}"))).ok();
+        if let Some(crew) = &mut crew {
+            crew.begin(Target::Below { supervisor: Process::current()?, except: crew.pids.clone() })?;
+        }
+        let pid = start(&mut job, plan.job_user(), &signals)?;
+        let _ = job::silence();
+        let exit = watch_over(pid, &signals, crew.as_mut());
+        Ok(Outcome { exit, report: crew.and_then(|crew| crew.finish(Some(exit))) })
+    })();
+    scratch.map(std::fs::remove_file);
+    outcome
+}
+
+/// Runs a job just as [`run`] does, with no tuner.
+pub fn run_untuned(user: Option<&User>, command: &[OsString]) -> Result<Exit> {
+    let signals = Signals::catch(&signals::catchable())?;
+    Ok(watch_over(start(&mut job_command(command)?, user, &signals)?, &signals, None))
+}
+
+fn job_command(command: &[OsString]) -> Result<Command> {
+    let (program, arguments) =
+        command.split_first().ok_or_else(|| Error::refused("there is no command to run"))?;
+    let mut job = Command::new(program);
+    job.args(arguments);
+    Ok(job)
+}
+
+fn start(job: &mut Command, user: Option<&User>, signals: &Signals) -> Result<u32> {
+    let launched = job::launch(job, user, signals.inherited);
+    launched
+        .map(|child| child.id())
+        .map_err(|cause| Error::Launch { program: job.get_program().display().to_string(), cause })
+}
+
+fn watch_over(job: u32, signals: &Signals, mut crew: Option<&mut Crew>) -> Exit {
+    let mut asked_to_stop = false;
+    loop {
+        let [_, tuner_died] =
+            readable([Some(signals.as_fd()), crew.as_ref().and_then(|crew| crew.tuner_life())], None);
+        while let Some(got) = signals.take() {
+            if got.signal == SIGCHLD {
+                continue;
+            }
+            asked_to_stop = got.signal == SIGTSTP || (asked_to_stop && got.signal != SIGCONT);
+            if tuner::is_ending(got.signal) {
+                crew.as_ref().inspect(|crew| crew.stand_down());
+            }
+            let to_group = crew.as_ref().map_or(got.sender == 0, |crew| crew.group_got(got.signal));
+            let in_group = getpgid(Pid::from_raw(job as i32)).is_ok_and(|group| group == getpgrp());
+            if got.sender != job && !(to_group && in_group) {
+                signals::send(job, got.signal);
+            }
+        }
+        while let Some((pid, change)) = job::next_change() {
+            match change {
+                Change::Ended(status) if pid == job => return status.into(),
+                // The shell must see the stop. A debugger's SIGSTOP of the job alone will be continued alone.
+                Change::Stopped { signal } if pid == job && (signal != SIGSTOP || asked_to_stop) => {
+                    signals::suffer(signal)
+                }
+                _ => {}
+            }
+        }
+        if let Some(crew) = crew.as_mut().filter(|_| tuner_died) {
+            crew.lose_tuner();
+        }
+    }
+}
+
+/// Tunes processes that are running already, until they end, `limit` has passed or a signal says so.
+pub fn attach(plan: &Plan, target: Target, limit: Option<Duration>, warn: Warn) -> Result<Option<Report>> {
+    plan.check()?;
+    let mut tree = Tree::new(target.clone());
+    let first = tree.processes().iter().copied().min_by_key(|process| process.start);
+    let first = first.ok_or_else(|| Error::refused("there is no process to attach to"))?;
+    let command = first.command().unwrap_or_default();
+    let counter = tree.processes().iter().find_map(|process| Counter::of(*process));
+    let signals = Signals::catch(&signals::catchable())?;
+    let mut crew = Crew::hire(plan, &command, &signals, counter, None, warn)?;
+    crew.begin(target.clone())?;
+
+    let life = if let Target::Process(root) = target { root.pidfd().ok() } else { None };
+    let started = Instant::now();
+    while tree.is_running()
+        && crew.tuner_life().is_some()
+        && limit.is_none_or(|limit| started.elapsed() < limit)
+    {
+        let left = limit.map(|limit| limit.saturating_sub(started.elapsed()));
+        let patience = left.into_iter().chain(life.is_none().then_some(Duration::from_secs(1))).min();
+        let [_, tuner_died, _] =
+            readable([Some(signals.as_fd()), crew.tuner_life(), life.as_ref().map(AsFd::as_fd)], patience);
+        if std::iter::from_fn(|| signals.take()).any(|got| tuner::is_ending(got.signal)) {
+            break;
+        }
+        if tuner_died {
+            crew.lose_tuner();
+        }
+    }
+    Ok(crew.finish(None))
+}

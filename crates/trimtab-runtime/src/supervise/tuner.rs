@@ -1,0 +1,92 @@
+//! The tuner's process: the live loop, until the supervisor ends it or dies.
+
+use std::ffi::OsString;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use trimtab_host::Target;
+use trimtab_host::job::signals::{self, Signals};
+use trimtab_host::journal::{Store, recover};
+use trimtab_host::progress::Counter;
+
+use super::line::{readable, receive, send};
+use crate::live::Live;
+use crate::plan::Plan;
+use crate::summary::{Exit, Summary};
+use crate::{Result, folder};
+
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    Begin(Target),
+    /// Restore and tune no more, although the job goes on.
+    StandDown,
+    Finish(Option<Exit>),
+}
+
+/// The answer to `Begin`: warnings, or why the job must not start.
+pub type Ready = Result<Vec<String>, String>;
+
+/// The answer to `Finish`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub summary: Summary,
+    /// `None` if it could not be written; a note in the summary says why.
+    pub folder: Option<PathBuf>,
+}
+
+pub fn tune(
+    supervisor: &UnixStream,
+    signals: &Signals,
+    plan: &Plan,
+    command: &[OsString],
+    counter: Option<Counter>,
+) {
+    let Some(Order::Begin(target)) = receive(supervisor, None) else { return };
+    let warnings = restore_dead_runs();
+    let mut live = match Live::start(plan, command, target, counter) {
+        Ok(live) => live,
+        Err(error) => return send(supervisor, &Ready::Err(error.to_string())),
+    };
+    send(supervisor, &Ready::Ok(warnings));
+
+    let exit = loop {
+        let [ordered, _] = readable([Some(supervisor.as_fd()), Some(signals.as_fd())], live.until_due());
+        if std::iter::from_fn(|| signals.take()).filter(|got| is_ending(got.signal)).count() > 0 {
+            live.stand_down();
+        }
+        match ordered.then(|| receive(supervisor, None)) {
+            None => live.step(),
+            Some(Some(Order::StandDown)) => live.stand_down(),
+            Some(Some(Order::Finish(exit))) => break exit,
+            Some(_) => break None,
+        }
+    };
+    let started = live.started();
+    let (mut summary, trace) = live.finish(exit);
+    let written = plan.as_user(|| {
+        let place = plan.out.clone().map_or_else(|| folder::fresh(plan.user.as_ref(), started), Ok)?;
+        folder::write(&place, &summary, &trace).map(|()| place)
+    });
+    let folder = written
+        .inspect_err(|error| summary.notes.push(format!("The report could not be written: {error}.")))
+        .ok();
+    send(supervisor, &Report { summary, folder });
+}
+
+pub fn is_ending(signal: i32) -> bool {
+    signals::ENDING.contains(&signal) && !signals::is_ignored(signal)
+}
+
+fn restore_dead_runs() -> Vec<String> {
+    match recover(&Store::of_this_node()) {
+        Ok(mut recovery) => {
+            if recovery.restored_runs > 0 {
+                recovery.problems.insert(0, "restored the settings that a dead run left".into());
+            }
+            recovery.problems
+        }
+        Err(error) => vec![error.to_string()],
+    }
+}

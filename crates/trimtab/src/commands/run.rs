@@ -1,0 +1,60 @@
+//! `trimtab run`: tune one job.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use trimtab_host::job::signals;
+use trimtab_runtime::plan::Record;
+use trimtab_runtime::summary::Exit;
+use trimtab_runtime::supervise;
+
+use super::tuning::{LaunchArgs, TuningArgs, closing_lines, warn};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    tuning: TuningArgs,
+    #[command(flatten)]
+    launch: LaunchArgs,
+    /// Tune nothing, and append the job's access features to FILE for `trimtab train`.
+    #[arg(long, value_name = "FILE.csv")]
+    record: Option<PathBuf>,
+    /// The job's name in the recording. By default, its command line.
+    #[arg(long, value_name = "NAME", requires = "record")]
+    workload: Option<String>,
+    /// Print no summary.
+    #[arg(long, short)]
+    quiet: bool,
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let mut plan = args.tuning.plan(Some(&args.launch))?;
+    let workload =
+        args.workload.clone().unwrap_or_else(|| args.command.join(" ".as_ref()).display().to_string());
+    plan.readahead.record = args.record.clone().map(|file| Record { file, workload });
+    let outcome = match supervise::run(&plan, &args.command, warn) {
+        Ok(outcome) => outcome,
+        Err(error) => {
+            output::note(&error);
+            return Ok(error.exit_code().map_or(ExitCode::FAILURE, ExitCode::from));
+        }
+    };
+    if let Some(report) =
+        outcome.report.filter(|report| !args.quiet || !report.summary.restored || report.folder.is_none())
+    {
+        output::note(closing_lines(&report));
+    }
+    Ok(ExitCode::from(match outcome.exit {
+        Exit::Code(code) => code as u8,
+        Exit::Signal(signal) => {
+            signals::suffer(signal);
+            // The first process of a container is immune to its own signals.
+            128 + signal as u8
+        }
+    }))
+}

@@ -1,0 +1,83 @@
+//! The flags that `run`, `attach` and `compare` share.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use trimtab_host::job::User;
+use trimtab_host::storage::KiB;
+use trimtab_runtime::folder::REPORT;
+use trimtab_runtime::plan::{Plan, Scope};
+use trimtab_runtime::supervise::Report;
+
+use crate::output;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum ScopeFlag {
+    /// Only the job's open files.
+    File,
+    /// The disk too while the job runs, which reaches files opened later, by any program.
+    Device,
+}
+
+#[derive(clap::Args)]
+pub struct TuningArgs {
+    /// Change nothing, and say what would be tried.
+    #[arg(long)]
+    observe: bool,
+    /// Tune only the filesystem that holds PATH. May be repeated.
+    #[arg(long, value_name = "PATH")]
+    only: Vec<PathBuf>,
+    /// What a readahead value is set on.
+    #[arg(long, value_enum, default_value = "file")]
+    scope: ScopeFlag,
+    /// A model from `trimtab train`, or `none` to search without one.
+    #[arg(long, value_name = "FILE")]
+    model: Vec<PathBuf>,
+    /// The folder for summary.json, timeline.paje and report.html.
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+/// The flags that only make sense before a job starts.
+#[derive(clap::Args)]
+pub struct LaunchArgs {
+    /// Set the job's disk to this readahead before the job starts, for mappings whose descriptor it closes.
+    #[arg(long, value_name = "KIB", conflicts_with = "observe", value_parser = clap::value_parser!(u32).range(4..=65536))]
+    readahead: Option<u32>,
+    /// Under sudo, run the job as root rather than as the invoking user.
+    #[arg(long)]
+    keep_root: bool,
+}
+
+impl TuningArgs {
+    pub fn plan(&self, launch: Option<&LaunchArgs>) -> Result<Plan> {
+        let mut plan = Plan {
+            observe: self.observe,
+            only: self.only.clone(),
+            out: self.out.clone(),
+            user: User::invoking()?,
+            ..Plan::default()
+        };
+        plan.readahead.scope = match self.scope {
+            ScopeFlag::File => Scope::File,
+            ScopeFlag::Device => Scope::Device,
+        };
+        self.model.iter().try_for_each(|path| plan.use_model(path))?;
+        if let Some(launch) = launch {
+            plan.readahead.at_launch = launch.readahead.map(KiB);
+            plan.keep_root = launch.keep_root;
+        }
+        Ok(plan)
+    }
+}
+
+pub fn warn(message: &str) {
+    output::note(message);
+}
+
+/// The few lines that end a run.
+pub fn closing_lines(report: &Report) -> String {
+    let place = report.folder.as_ref().map(|folder| format!("\n  Report: {}", folder.join(REPORT).display()));
+    format!("{}{}", report.summary, place.unwrap_or_default())
+}
