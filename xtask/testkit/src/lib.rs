@@ -2,9 +2,11 @@
 #![forbid(unsafe_code)]
 
 pub mod guest;
+mod programs;
 mod ran;
 mod suite;
 
 pub use libtest_mimic::Trial;
+pub use programs::c_program;
 pub use ran::{Ran, run};
 pub use suite::{Need, program, repository, run_suite, shared_data, trial};
