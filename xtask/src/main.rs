@@ -1,8 +1,10 @@
 //! Test beds and benchmarks. `./dev` installs what they need and then calls this program.
 #![forbid(unsafe_code)]
 
+mod bed;
 mod bench;
 mod guest;
+mod train;
 
 use anyhow::Result;
 use clap::Parser;
@@ -11,6 +13,8 @@ use clap::Parser;
 enum Task {
     /// Measure, and rewrite the figures in the docs.
     Bench(bench::Args),
+    /// Train the built-in readahead model.
+    Train(train::Args),
     /// Run a command under a stock Debian kernel in QEMU.
     Guest(guest::Args),
 }
@@ -18,6 +22,7 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Bench(args) => bench::run(&args),
+        Task::Train(args) => train::run(&args),
         Task::Guest(args) => guest::run(&args),
     }
 }

@@ -1,6 +1,7 @@
 //! Every published figure comes from a section here, and stands in the docs between that section's markers.
 
 mod publish;
+mod readahead;
 pub mod stats;
 
 use std::path::PathBuf;
@@ -22,7 +23,16 @@ pub struct Args {
 /// A section's name, and the function that measures it and returns Markdown.
 type Section = (&'static str, fn(&Args) -> Result<String>);
 
-const SECTIONS: &[Section] = &[];
+const SECTIONS: &[Section] = &[
+    ("headline", readahead::headline),
+    ("capped", readahead::capped),
+    ("uncapped", readahead::uncapped),
+    ("two-files", readahead::two_files),
+    ("harmless", readahead::harmless),
+    ("overhead", readahead::overhead::run),
+    ("guesses", readahead::models::offline),
+    ("loop", readahead::models::in_the_loop),
+];
 
 pub fn run(args: &Args) -> Result<()> {
     let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();

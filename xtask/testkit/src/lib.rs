@@ -5,8 +5,10 @@ pub mod guest;
 mod programs;
 mod ran;
 mod suite;
+mod waiting;
 
 pub use libtest_mimic::Trial;
 pub use programs::c_program;
 pub use ran::{Ran, run};
-pub use suite::{Need, program, repository, run_suite, shared_data, trial};
+pub use suite::{Need, program, repository, run_suite, run_suite_on, shared_data, trial};
+pub use waiting::{eventually, until};

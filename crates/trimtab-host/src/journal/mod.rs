@@ -44,6 +44,7 @@ pub struct Journal {
     next: Cell<u64>,
     recorded: RefCell<HashSet<String>>,
     claimed: RefCell<HashSet<PathBuf>>,
+    attached: RefCell<Vec<Undo>>,
 }
 
 impl Journal {
@@ -64,7 +65,17 @@ impl Journal {
             next: Cell::new(0),
             recorded: RefCell::default(),
             claimed: RefCell::default(),
+            attached: RefCell::default(),
         }
+    }
+
+    /// Adds an entry that matters too little to start a journal for. It is written with the first one that does.
+    pub fn attach(&self, undo: Undo) {
+        self.attached.borrow_mut().push(undo);
+    }
+
+    fn is_own(&self) -> bool {
+        Process::current().is_ok_and(|me| Journal::name_of(me) == self.name)
     }
 
     pub fn store(&self) -> &Store {
@@ -89,6 +100,7 @@ impl Journal {
             store::try_lock(&lock, 0);
             fs::rename(&draft, self.folder()).at(self.folder())?;
             self.lock.get_or_init(|| lock);
+            self.attached.take().iter().try_for_each(|undo| self.record(undo).map(drop))?;
         }
         Ok(())
     }

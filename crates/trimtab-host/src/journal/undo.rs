@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Journal;
-use crate::Result;
 use crate::storage::{ChangedDisk, ChangedOpen};
+use crate::{At, Result};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -17,6 +17,8 @@ pub enum Undo {
     Disk(ChangedDisk),
     /// An open file whose readahead was changed.
     Open(ChangedOpen),
+    /// The job's counter, which is left behind if all of trimtab is killed.
+    Counter { path: PathBuf },
 }
 
 impl Undo {
@@ -26,6 +28,8 @@ impl Undo {
             Undo::Value { path } => journal.release(path),
             Undo::Disk(disk) => disk.undo(journal),
             Undo::Open(_) => Ok(()),
+            Undo::Counter { .. } if journal.is_own() => Ok(()),
+            Undo::Counter { path } => std::fs::remove_file(path).at(path),
         };
         // What no longer exists needs no restoring.
         result.or_else(|error| if error.is_missing() { Ok(()) } else { Err(error) })

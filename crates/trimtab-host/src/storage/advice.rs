@@ -11,7 +11,7 @@ use super::descriptor::Descriptor;
 use super::kernel::{Kernel, OpenState};
 use super::{ChangedDisk, Disk, KiB, Mounts, page_bytes};
 use crate::journal::{Journal, Undo};
-use crate::{At, Result};
+use crate::{At, Error, Process, Result};
 
 /// Runs `work` while `disk` shows `value`. It returns the addresses of the files that it meant to change.
 pub fn window(journal: &Journal, disk: &Disk, value: KiB, work: impl FnOnce() -> HashSet<u64>) -> Result<()> {
@@ -58,6 +58,14 @@ pub fn borrow_listed(open: &OpenState) -> Option<(OwnedFd, OpenState)> {
     let file = descriptor.borrow().ok()??;
     let now = Kernel::shared().ok()?.inspect(file.as_fd()).ok()?;
     (now.address == open.address).then_some((file, now))
+}
+
+/// One descriptor's readahead, and whether it is advised RANDOM.
+pub fn inspect_open(process: Process, fd: u32) -> Result<(KiB, bool)> {
+    let closed = || Error::content(process.path(&format!("fd/{fd}")), "is not an open file");
+    let file = Descriptor::find(process.pid, fd).ok_or_else(closed)?.borrow()?.ok_or_else(closed)?;
+    let state = Kernel::shared().map_err(Error::Unavailable)?.inspect(file.as_fd())?;
+    Ok((state.readahead(), state.is_random()))
 }
 
 /// NORMAL and SEQUENTIAL copy the disk's value, and erase RANDOM, which is then given again.

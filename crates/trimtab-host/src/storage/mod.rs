@@ -18,6 +18,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use advice::{inspect_open, window};
 pub use disk::{Disk, DiskCounters, KiB};
 pub use files::{Counters, FileId, FileInfo, Reach};
 pub use local::{LocalStorage, probe};

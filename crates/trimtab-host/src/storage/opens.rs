@@ -59,6 +59,7 @@ impl Opens {
                 Some(open) if open.entry.is_some() && kernel.is_none_or(|kernel| open.is_as_left(kernel)) => {
                     opens.push(open)
                 }
+                Some(open) if open.reach == Reach::NoDisk => opens.push(open),
                 // The job may have given advice since, or opened the file anew under the same number.
                 Some(open) => {
                     self.drop_entry(file, open, kernel);

@@ -6,7 +6,7 @@ use std::time::{Instant, SystemTime};
 
 use trimtab_control::Period;
 use trimtab_host::Target;
-use trimtab_host::journal::{Journal, Store};
+use trimtab_host::journal::{Journal, Store, Undo};
 use trimtab_host::progress::Counter;
 use trimtab_timeline::{Builder, ContainerId, Event, Extra, Seconds, State, Trace, TrackId};
 
@@ -42,8 +42,12 @@ impl Context {
         let mut timeline = Builder::new();
         timeline.set_origin(SystemTime::now());
         let job = timeline.container(ContainerId::ROOT, "Job", job_name, Seconds(0.0));
+        let journal = Rc::new(Journal::new(Store::of_this_node())?);
+        if let (Some(counter), Target::Below { .. }) = (&counter, &target) {
+            journal.attach(Undo::Counter { path: counter.path().to_owned() });
+        }
         Ok(Context {
-            journal: Rc::new(Journal::new(Store::of_this_node())?),
+            journal,
             target,
             counter,
             turn: Turn::default(),

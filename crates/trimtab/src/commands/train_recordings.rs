@@ -7,9 +7,6 @@ use trimtab_runtime::recording;
 
 use crate::output;
 
-/// Small enough to read as rules, and too small to learn one run's noise.
-const LEAVES: usize = 8;
-
 /// Labels each workload with its measured best value, and compares the tree with the network.
 pub fn prepare(tables: &[Table]) -> Result<(Dataset, Options)> {
     let cases = recording::cases(tables)?;
@@ -19,6 +16,6 @@ pub fn prepare(tables: &[Table]) -> Result<(Dataset, Options)> {
     }
     let mut options =
         Options { algorithms: vec![Algorithm::DecisionTree, Algorithm::Mlp], ..Options::default() };
-    options.recipe.max_leaves = LEAVES;
+    options.recipe.max_leaves = recording::MOST_LEAVES;
     Ok((recording::dataset(&cases)?, options))
 }

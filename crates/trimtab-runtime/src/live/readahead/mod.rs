@@ -31,6 +31,7 @@ const INTERVAL: Duration = Duration::from_millis(300);
 const SETTLE_SLICE: Duration = Duration::from_millis(100);
 /// Quiet for this long, the sensor is detached.
 const QUIET_S: f64 = 1.5;
+const MOST_BYPASSES: usize = 4;
 
 pub struct ReadaheadTuner {
     plan: Plan,
@@ -287,7 +288,7 @@ impl Tuner for ReadaheadTuner {
                 self.surveying
                     .run(|| self.storage.bypasses())
                     .into_iter()
-                    .take(4usize.saturating_sub(self.bypasses.len())),
+                    .take(MOST_BYPASSES.saturating_sub(self.bypasses.len())),
             );
             self.next_survey_s = now + now.min(30.0);
         }
