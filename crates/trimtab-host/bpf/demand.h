@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 // Counts, per file, what the job asked for, in units that do not depend on readahead.
-// storage/cursor.rs does the same for sampled faults.
+// storage/cursor.rs does the like for sampled faults.
 #pragma once
 
 #include "members.h"
@@ -9,8 +9,6 @@
 #define SMALL_BYTES (512 << 10)
 // A step of up to this many pages continues a run. Fault-around hides steps of 16.
 #define NEAR 24
-// Large folios are mapped whole, so a long run may take steps of up to this many pages.
-#define LONGEST_STEP 1024
 #define SETS 8
 #define WAYS 4
 
@@ -29,16 +27,18 @@ struct counters {
     __u64 distance_sum;
 };
 
-// Where one scan stands, and how far it has come.
+// Where one scan stands, and whether the step that led there was short enough for a scan.
 struct cursor {
     __u32 at;
-    __u32 run;
+    __u32 running;
 };
 
 struct file_state {
     struct counters counters;
     // The latest position of any thread, for scans that a pool of threads shares.
-    struct cursor latest;
+    __u32 latest;
+    // The size of the folios that it has lately been read into.
+    __u32 folio_pages;
     // Each thread has a set of cursors, the most recent first, so that interleaved scans stay scans.
     struct cursor cursors[SETS][WAYS];
 };
@@ -64,7 +64,7 @@ static __always_inline __u32 distance(__u32 a, __u32 b) { return (__s32)(a - b) 
 
 static __always_inline int continues(struct cursor cursor, __u32 page, __u32 longest) {
     __u32 step = distance(page, cursor.at);
-    return step <= NEAR || (step <= longest && step <= 2 * (__u64)cursor.run);
+    return step <= NEAR || (step <= longest && cursor.running);
 }
 
 // Notes a demand for pages first to last. A fault has one page. Global, so that the verifier checks it once.
@@ -77,7 +77,8 @@ __noinline int note_demand(struct file_state *state, __u32 first, __u32 last, __
     if (is_read && last == set[0].at && first <= last)
         return 0;
 
-    __u32 longest = file_pages / 32 < LONGEST_STEP ? file_pages / 32 : LONGEST_STEP;
+    // Large folios are mapped whole, so a run over them takes long steps.
+    __u32 longest = is_read ? 0 : 2 * state->folio_pages;
     struct cursor from = set[0];
     int found = continues(from, first, longest);
     __u32 moved = distance(first, from.at);
@@ -90,25 +91,24 @@ __noinline int note_demand(struct file_state *state, __u32 first, __u32 last, __
         from = next;
         found = continues(from, first, longest);
     }
-    if (!found && continues(state->latest, first, 0)) {
-        from = state->latest;
+    if (!found && distance(first, state->latest) <= NEAR) {
+        from = (struct cursor){.at = state->latest};
         found = 1;
     }
 
     __u32 pages = last - first + 1;
     // A modest jump may be the first step of a scan over large folios.
-    struct cursor to = {.at = last, .run = moved <= longest ? moved : 0};
+    struct cursor to = {.at = last, .running = found || moved <= longest};
     if (found) {
         __u32 step = distance(last, from.at);
         __sync_fetch_and_add((__s32)(last - from.at) < 0 ? &counters->backward : &counters->forward, step);
-        to.run = from.run < LONGEST_STEP ? from.run + step : from.run;
         pages -= first == from.at;
     } else {
         __sync_fetch_and_add(&counters->jumps, 1);
         counters->forward += last - first;
     }
     set[0] = to;
-    state->latest = to;
+    state->latest = last;
 
     // These only describe the pattern, so a lost update does no harm.
     __u64 place = ((__u64)first << 10) / (file_pages + 1);

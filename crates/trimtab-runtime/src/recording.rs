@@ -21,7 +21,7 @@ const VERSION: u32 = 1;
 const COLUMNS: [&str; 7] =
     ["recording_version", "workload", "disk", "run", "stream", "readahead_kib", "work_per_s"];
 /// A value serves a workload if it gives this share of the best rate.
-const GOOD_ENOUGH: f64 = 0.9;
+const GOOD_ENOUGH: f64 = 0.8;
 /// A tree this small reads as rules, and cannot learn one run's noise.
 pub const MOST_LEAVES: usize = 8;
 const MOST_CLASSES: usize = 8;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::{Journal, LOCK, Store, Undo, store};
-use crate::storage::ChangedOpen;
+use crate::storage::{ChangedDisk, ChangedOpen};
 use crate::{At, Process, Result};
 
 #[derive(Debug, Default, Serialize)]
@@ -91,7 +91,9 @@ impl Journal {
             }
         }
         // Disks first, while their records still tell which value was left on them.
-        entries.sort_by_key(|undo| !matches!(undo, Undo::Disk(_)));
+        let disks =
+            entries.iter().filter_map(|undo| if let Undo::Disk(disk) = undo { Some(disk) } else { None });
+        problems.extend(ChangedDisk::undo_all(self, &disks.collect::<Vec<_>>()));
         // A second pass, since one value may be refused until another is back: a minimum and a maximum.
         let refused: Vec<&Undo> = entries.iter().filter(|undo| undo.apply(self).is_err()).collect();
         problems.extend(refused.into_iter().filter_map(|undo| undo.apply(self).err()));

@@ -22,12 +22,11 @@ pub enum Undo {
 }
 
 impl Undo {
-    /// Undoing is idempotent. Open files are undone together, by [`ChangedOpen::undo_all`].
+    /// Undoing is idempotent. Disks and open files are undone together, by their own `undo_all`.
     pub(super) fn apply(&self, journal: &Journal) -> Result<()> {
         let result = match self {
             Undo::Value { path } => journal.release(path),
-            Undo::Disk(disk) => disk.undo(journal),
-            Undo::Open(_) => Ok(()),
+            Undo::Disk(_) | Undo::Open(_) => Ok(()),
             Undo::Counter { .. } if journal.is_own() => Ok(()),
             Undo::Counter { path } => std::fs::remove_file(path).at(path),
         };

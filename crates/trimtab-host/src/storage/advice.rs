@@ -15,7 +15,7 @@ use crate::{At, Error, Process, Result};
 
 /// Runs `work` while `disk` shows `value`. It returns the addresses of the files that it meant to change.
 pub fn window(journal: &Journal, disk: &Disk, value: KiB, work: impl FnOnce() -> HashSet<u64>) -> Result<()> {
-    journal.record_once(&Undo::Disk(ChangedDisk { disk: disk.clone(), held: None }))?;
+    journal.record_once(&Undo::Disk(ChangedDisk { disk: disk.clone(), held: None, innocent: Vec::new() }))?;
     let mut knob = journal.exclusively(&disk.knob())?;
     if disk.parse(knob.current())? == value {
         work();

@@ -1,4 +1,5 @@
-//! Turns sampled faults into the counters that bpf/demand.h keeps in the kernel, by the same rules.
+//! Turns sampled faults into the counters that bpf/demand.h keeps in the kernel.
+//! Folio sizes cannot be seen here, so a long step counts when the run before it was long too.
 
 use super::Counters;
 

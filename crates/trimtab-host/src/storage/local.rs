@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::advice::opens_showing;
 use super::descriptor::Descriptor;
 use super::examine::{Examiner, Rules};
 use super::faults::{Faults, sampling_limit};
@@ -202,8 +203,14 @@ impl Storage for LocalStorage {
                 )));
             }
         }
-        self.journal.record_once(&Undo::Disk(ChangedDisk { disk: disk.clone(), held: Some(value) }))?;
-        self.held.insert((disk.clone(), value));
+        if self.held.insert((disk.clone(), value)) {
+            let innocent = opens_showing(disk, value).iter().map(|open| open.address).collect();
+            self.journal.record(&Undo::Disk(ChangedDisk {
+                disk: disk.clone(),
+                held: Some(value),
+                innocent,
+            }))?;
+        }
         Ok(self.journal.claim(&disk.knob(), &value.0.to_string())? != Claim::Yielded)
     }
 

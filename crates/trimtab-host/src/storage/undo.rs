@@ -1,6 +1,6 @@
 //! Readahead's journal entries, and how they are undone by a process that knows nothing else of the run.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::fs::Advice;
@@ -18,25 +18,37 @@ pub struct ChangedDisk {
     pub(super) disk: Disk,
     /// A value that stayed on the disk for longer than a window.
     pub(super) held: Option<KiB>,
+    /// Addresses of the open files that had that value before.
+    pub(super) innocent: Vec<u64>,
 }
 
 impl ChangedDisk {
-    pub(crate) fn undo(&self, journal: &Journal) -> Result<()> {
-        let left = journal.exclusively(&self.disk.knob())?.own_values();
-        journal.release(&self.disk.knob())?;
-        let knob = journal.exclusively(&self.disk.knob())?;
-        let now = self.disk.parse(knob.current())?;
-        for value in left
-            .iter()
-            .filter_map(|value| self.disk.parse(value).ok())
-            .chain(self.held)
-            .filter(|value| *value != now)
-        {
-            // Twice the value may be the disk's own, or twice the disk's own may be the value.
-            let copied = |open: &&OpenState| open.readahead() != now;
-            opens_showing(&self.disk, value).iter().filter(copied).for_each(|open| repair(open, value));
-        }
-        Ok(())
+    /// Takes this run's values off the disks, and off the files that copied them.
+    pub(crate) fn undo_all(journal: &Journal, changed: &[&ChangedDisk]) -> Vec<Error> {
+        let disks: BTreeSet<&Disk> = changed.iter().map(|entry| &entry.disk).collect();
+        let undo = |disk: &Disk| {
+            let left = journal.exclusively(&disk.knob())?.own_values();
+            journal.release(&disk.knob())?;
+            let knob = journal.exclusively(&disk.knob())?;
+            let now = disk.parse(knob.current())?;
+            let mut values: BTreeMap<KiB, &[u64]> =
+                left.iter().filter_map(|value| Some((disk.parse(value).ok()?, &[][..]))).collect();
+            let holds = changed.iter().filter(|entry| entry.disk == *disk);
+            values.extend(holds.filter_map(|entry| Some((entry.held?, &entry.innocent[..]))));
+            values.remove(&now);
+            // Largest first, so that 32 KiB is not taken for 16 KiB doubled by the owner's advice.
+            let mut repaired = HashSet::new();
+            for (value, innocent) in values.into_iter().rev() {
+                let copied = |open: &&OpenState| {
+                    open.readahead() != now
+                        && !innocent.contains(&open.address)
+                        && repaired.insert(open.address)
+                };
+                opens_showing(disk, value).iter().filter(copied).for_each(|open| repair(open, value));
+            }
+            Ok::<_, Error>(())
+        };
+        disks.into_iter().filter_map(|disk| undo(disk).err()).filter(|error| !error.is_missing()).collect()
     }
 }
 

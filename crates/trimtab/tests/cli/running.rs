@@ -74,7 +74,8 @@ fn the_terminal_and_ctrl_z_pass_through() {
         pty::openpt(pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY | pty::OpenptFlags::CLOEXEC).unwrap();
     pty::unlockpt(&master).unwrap();
     let name = pty::ptsname(&master, Vec::new()).unwrap().into_string().unwrap();
-    let mut shell = Command::new("setsid");
+    let mut shell = Command::new("env");
+    shell.args(["--default-signal", "setsid"]);
     shell
         .args(["sh", "-c", &format!("exec bash --norc --noediting -i <>{name} >&0 2>&0")])
         .env("XDG_STATE_HOME", home.0.path());

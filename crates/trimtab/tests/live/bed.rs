@@ -87,8 +87,9 @@ impl Bed {
     }
 
     pub fn command(&self, words: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
-        let mut words = words.into_iter();
-        let mut command = Command::new(words.next().unwrap());
+        // A shell that runs the tests in the background leaves SIGINT ignored.
+        let mut command = Command::new("env");
+        command.arg("--default-signal");
         command
             .args(words)
             .env("XDG_STATE_HOME", self.home.path())
@@ -149,11 +150,8 @@ pub struct Started {
 impl Started {
     pub fn new(command: &mut Command, out: TempDir) -> Started {
         fs::set_permissions(out.path(), fs::Permissions::from_mode(0o777)).unwrap();
-        let child = command
-            .stdout(Stdio::null())
-            .stderr(File::create(out.path().join("stderr")).unwrap())
-            .spawn()
-            .unwrap();
+        let log = File::create(out.path().join("stderr")).unwrap();
+        let child = command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
         Started { tree: Tree::new(Target::Process(Process::find(child.id()).unwrap())), child, out }
     }
 

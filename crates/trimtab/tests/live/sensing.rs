@@ -77,8 +77,8 @@ fn work_does_not_count_what_readahead_brought() {
     random.iter().for_each(|counters| assert_near(counters.jumps, 150, *counters));
     assert!(random[1].fetched > 20 * random[0].fetched, "{random:?}");
     for kib in [32, 2048] {
-        let mapped = probe.count(&bed, kib, "operations=400 scan:900");
-        assert_near(mapped.covered(), 400 * 16, mapped);
+        let mapped = probe.count(&bed, kib, "operations=1200 scan:900");
+        assert_near(mapped.covered(), 1200 * 16, mapped);
         let read = probe.count(&bed, kib, "operations=400 read:900");
         assert_near(read.returned, 400 * 16, read);
     }
