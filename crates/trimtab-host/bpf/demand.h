@@ -78,7 +78,7 @@ __noinline int note_demand(struct file_state *state, __u32 first, __u32 last, __
         return 0;
 
     // Large folios are mapped whole, so a run over them takes long steps.
-    __u32 longest = is_read ? 0 : 2 * state->folio_pages;
+    __u32 longest = is_read ? 0 : 2 * (state->folio_pages + NEAR);
     struct cursor from = set[0];
     int found = continues(from, first, longest);
     __u32 moved = distance(first, from.at);

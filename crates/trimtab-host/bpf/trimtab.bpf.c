@@ -41,7 +41,7 @@ int fetched(__u64 *arguments) {
     struct file_id id = id_of(inode);
     struct file_state *state = state_of(&id, 1);
     if (state) {
-        __u32 pages = pages_in(folio), faded = state->folio_pages - (state->folio_pages + 15) / 16;
+        __u32 pages = pages_in(folio), faded = state->folio_pages - (state->folio_pages + 63) / 64;
         state->folio_pages = pages > faded ? pages : faded;
         state->counters.fetched += pages;
         state->counters.folios++;

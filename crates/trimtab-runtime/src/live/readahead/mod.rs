@@ -27,6 +27,8 @@ use summary::{ReadaheadSummary, StreamSummary};
 
 /// A multiple of the 100 ms slices in which cgroups throttle, or it would alias with them.
 const INTERVAL: Duration = Duration::from_millis(300);
+/// Enough for random reads, whose work comes in small pieces, and it makes their search cheaper.
+const SHORT_INTERVAL: Duration = Duration::from_millis(200);
 /// Discarded after a change, and longer if reads of the old size are still under way.
 const SETTLE_SLICE: Duration = Duration::from_millis(100);
 /// Quiet for this long, the sensor is detached.
@@ -274,7 +276,13 @@ impl ReadaheadTuner {
         } else if let Some(nap) = Gate::nap_after(events, seconds).filter(|_| clean && !busy) {
             self.doze(context, Some(nap));
         }
-        let interval = if busy { INTERVAL } else { self.sampling.interval() };
+        let random =
+            |stream: &Stream| stream.is_experimenting() && stream.key.manner.pattern == Pattern::Random;
+        let interval = match busy {
+            true if self.streams.values().any(random) => SHORT_INTERVAL,
+            true => INTERVAL,
+            false => self.sampling.interval(),
+        };
         // Timed from the sample, so that intervals keep their length however long acting took.
         Ok(settle.unwrap_or_else(|| interval.saturating_sub(sampled.elapsed())))
     }
@@ -297,7 +305,7 @@ impl Tuner for ReadaheadTuner {
         }
         if self.gate.opens(self.storage.as_mut()) {
             self.wake(context)?;
-            return Ok(INTERVAL);
+            return Ok(SHORT_INTERVAL);
         }
         Ok(if now < 0.3 { INTERVAL / 6 } else { INTERVAL })
     }
