@@ -20,7 +20,12 @@ enum Task {
 }
 
 fn main() -> Result<()> {
-    match Task::parse() {
+    let task = Task::parse();
+    if trimtab_host::is_root() {
+        // Scratch disks then vanish with this process, even if it is interrupted.
+        trimtab_host::scratch::own_mount_namespace()?;
+    }
+    match task {
         Task::Bench(args) => bench::run(&args),
         Task::Train(args) => train::run(&args),
         Task::Guest(args) => guest::run(&args),

@@ -200,7 +200,8 @@ pub fn parse_rate(stdout: &str) -> Option<f64> {
         // db_bench rounds its rate to a whole number, but not its latency.
         before(" micros/op").map(|micros| 1e6 / micros).or_else(|| before(" ops/sec"))
     };
-    let rates: Vec<f64> = stdout.lines().filter_map(in_line).collect();
+    let rates: Vec<f64> =
+        stdout.lines().filter(|line| !line.contains("ops/second")).filter_map(in_line).collect();
     (!rates.is_empty()).then(|| rates.len() as f64 / rates.iter().map(|rate| rate.recip()).sum::<f64>())
 }
 
@@ -215,7 +216,7 @@ mod tests {
                 .map(f64::round),
             Some(250_000.0)
         );
-        assert_eq!(parse_rate("8.0 ops/sec\n"), Some(8.0));
+        assert_eq!(parse_rate("Read rate: 0 ops/second\n8.0 ops/sec\n"), Some(8.0));
         assert_eq!(parse_rate(r#"{"jobs": [{"read": {"iops": 750.5}}]}"#), Some(750.5));
         assert_eq!(parse_rate("Segmentation fault"), None);
     }

@@ -43,6 +43,9 @@ pub struct Stream {
     experimenting: bool,
     /// The kept value's rate over the untuned one's, and the periods behind that.
     pub gain: (f64, usize, Label),
+    /// The rate in the latest period at the kept value, and the ratio of a value that was kept since.
+    control_rate: Option<f64>,
+    unconfirmed: Option<f64>,
     pub trials: usize,
     pub needless: bool,
     pub fetched: u64,
@@ -85,6 +88,8 @@ impl Stream {
             player: context.turn.join(),
             experimenting: false,
             gain: (1.0, 0, Label::Estimated),
+            control_rate: None,
+            unconfirmed: None,
             trials: 0,
             needless: false,
             fetched: 0,
@@ -151,7 +156,7 @@ impl Stream {
     /// Drops any trial, and lets the others have their turn.
     pub fn pause(&mut self, context: &mut Context) {
         self.controller.interrupt();
-        self.experimenting = false;
+        (self.experimenting, self.unconfirmed) = (false, None);
         context.turn.leave(self.player);
         context.show_period(&mut self.lane, None);
     }
@@ -186,7 +191,14 @@ impl Stream {
             return self.controller.interrupt();
         }
         let sample = self.sample(on_trial);
+        self.temper_gain(&sample);
         let mut decisions = self.controller.observe(&sample);
+        if decisions.iter().any(|decision| matches!(decision, Decision::Keep { .. })) {
+            // A throttled disk saves up credit, which flatters the first period at a smaller size. The next
+            // trial starts from a later one.
+            decisions.retain(|decision| !matches!(decision, Decision::Try { .. }));
+            self.controller.interrupt();
+        }
         let concluded = decisions
             .iter()
             .any(|decision| matches!(decision, Decision::Keep { .. } | Decision::Undo { .. }));
@@ -202,6 +214,17 @@ impl Stream {
         }
         decisions.into_iter().for_each(|decision| self.record(decision, context));
         context.show_period(&mut self.lane, Some(self.controller.period()));
+    }
+
+    /// Caps the latest gain at what the first period after the trial shows, should the trial have been flattered.
+    fn temper_gain(&mut self, sample: &Sample) {
+        if self.controller.period() == Period::Trial {
+            return;
+        }
+        let rate = sample.work / sample.seconds;
+        if let Some((before, claimed)) = self.control_rate.replace(rate).zip(self.unconfirmed.take()) {
+            self.gain.0 *= ((rate / before).max(1.0) / claimed).min(1.0);
+        }
     }
 
     fn sample(&mut self, on_trial: bool) -> Sample {
@@ -237,6 +260,7 @@ impl Stream {
                 let label_of_all = if periods > 0 && before != label { Label::Estimated } else { label };
                 let total = (ratio * evidence.ratio, periods + evidence.periods, label_of_all);
                 self.gain = if size(candidate) == self.untuned { (1.0, 0, label) } else { total };
+                self.unconfirmed = (size(candidate) != self.untuned).then_some(evidence.ratio);
                 let (new, old) = (size(candidate), size(over));
                 (
                     Action::Keep,
