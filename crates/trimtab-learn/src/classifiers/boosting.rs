@@ -1,9 +1,8 @@
-//! AdaBoost and gradient boosting. Both grow many small trees, on features cut into 256 bins.
+//! Gradient boosting: many small regression trees, on features cut into 256 bins.
 
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
-use super::forest::Forest;
 use super::tree::{Node, Tree, between};
 use crate::error::{Checked, ensure};
 use crate::matrix::{Matrix, Samples, argmax, softmax};
@@ -12,7 +11,7 @@ const BINS: usize = 256;
 /// A round costs rows x features x classes; beyond this, boosting learns from a sample.
 const WORK_PER_ROUND: usize = 2_500_000;
 
-fn affordable(samples: &Samples, rng: &mut Rng) -> Samples {
+pub(super) fn affordable(samples: &Samples, rng: &mut Rng) -> Samples {
     samples.at_most((WORK_PER_ROUND / (samples.width() * samples.classes)).clamp(1000, 30_000), rng)
 }
 
@@ -40,65 +39,6 @@ impl Binned {
         };
         (0..samples.width()).map(one).collect()
     }
-}
-
-/// SAMME with 50 stumps.
-pub(super) fn adaboost(samples: &Samples, rng: &mut Rng) -> Forest {
-    const ROUNDS: usize = 50;
-    let samples = &affordable(samples, rng);
-    let (features, mut weights) = (Binned::all(samples), vec![1.0 / samples.len() as f64; samples.len()]);
-    let rivals = samples.class_counts().iter().filter(|&&count| count > 0).count() - 1;
-    let mut stumps = Vec::new();
-    for _ in 0..ROUNDS {
-        let stump = weighted_stump(samples, &features, &weights);
-        let wrong: Vec<usize> = (0..samples.len())
-            .filter(|&row| stump.leaf(samples.rows.row(row)) != samples.labels[row])
-            .collect();
-        let error: f64 = wrong.iter().map(|&row| weights[row]).sum();
-        let boost = (1.0 - error) / error * rivals as f64;
-        // The stump is perfect, or no better than chance.
-        if !boost.is_finite() || boost <= 1.0 {
-            stumps.extend(stumps.is_empty().then_some((1.0, stump)));
-            break;
-        }
-        stumps.push((boost.ln(), stump));
-        wrong.iter().for_each(|&row| weights[row] *= boost);
-        let total: f64 = weights.iter().sum();
-        weights.iter_mut().for_each(|weight| *weight /= total);
-    }
-    Forest(stumps)
-}
-
-fn weighted_stump(samples: &Samples, features: &[Binned], weights: &[f64]) -> Tree<usize> {
-    let purity = |side: &[f64]| {
-        side.iter().map(|weight| weight * weight).sum::<f64>() / side.iter().sum::<f64>().max(1e-12)
-    };
-    let mut totals = vec![0.0; samples.classes];
-    samples.labels.iter().zip(weights).for_each(|(&label, weight)| totals[label] += weight);
-    let (mut best, mut best_purity) = (Tree(vec![Node::Leaf(argmax(&totals))]), 0.0);
-    for (feature, binned) in features.iter().enumerate() {
-        let mut histogram = Matrix::zeros(binned.edges.len() + 1, samples.classes);
-        for ((&bin, &label), weight) in binned.bin_of_row.iter().zip(&samples.labels).zip(weights) {
-            histogram.row_mut(bin.into())[label] += weight;
-        }
-        let (mut below, mut above) = (vec![0.0; samples.classes], totals.clone());
-        for (bin, &edge) in histogram.rows().zip(&binned.edges) {
-            for (class, weight) in bin.iter().enumerate() {
-                below[class] += weight;
-                above[class] -= weight;
-            }
-            let both = purity(&below) + purity(&above);
-            if both > best_purity {
-                best_purity = both;
-                best = Tree(vec![
-                    Node::Split(feature, edge, 1),
-                    Node::Leaf(argmax(&below)),
-                    Node::Leaf(argmax(&above)),
-                ]);
-            }
-        }
-    }
-    best
 }
 
 /// For each class, regression trees whose sum is its logit.

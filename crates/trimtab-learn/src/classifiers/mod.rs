@@ -1,5 +1,6 @@
 //! The classifiers. Each fits to z-scored rows, predicts, and checks itself after loading.
 
+mod adaboost;
 mod boosting;
 mod cart;
 mod forest;
@@ -42,7 +43,7 @@ impl Classifier {
     pub fn fit(samples: &Samples, recipe: &Recipe) -> Result<Self, TrainError> {
         let rng = &mut Rng::with_seed(recipe.seed);
         Ok(match recipe.algorithm {
-            Algorithm::AdaBoost => Classifier::Forest(boosting::adaboost(samples, rng)),
+            Algorithm::AdaBoost => Classifier::Forest(adaboost::fit(samples, rng)),
             Algorithm::DecisionTree => Classifier::Tree(cart::fit(samples, recipe.max_leaves, rng)),
             Algorithm::ExtraTrees => Classifier::Forest(Forest::extra(samples, rng)),
             Algorithm::GradientBoosting => Classifier::Boosted(Boosted::fit(samples, rng)),

@@ -196,12 +196,16 @@ impl Descent {
 
 const WEIGHT_DECAY: f64 = 1e-4;
 
+/// How many rows training visits: 150 passes, within bounds.
+pub(crate) fn rows_visited(rows: usize) -> usize {
+    (150 * rows).clamp(3200, 320_000)
+}
+
 /// Trains the preset, with a rate that falls to nothing over a bounded number of steps.
 pub(super) fn fit(samples: &Samples, rng: &mut Rng) -> Network {
     const BATCH: usize = 16;
-    const EPOCHS: usize = 150;
     const RATE: f64 = 0.05;
-    let steps = (EPOCHS * samples.len() / BATCH).clamp(200, 20_000);
+    let steps = rows_visited(samples.len()) / BATCH;
     let mut descent = Descent::new(Network::three_layer(samples.width(), samples.classes, rng), 0.9);
     let mut order = std::iter::repeat_with(|| draw(samples.len(), usize::MAX, rng)).flatten();
     for step in 0..steps {

@@ -1,7 +1,8 @@
 //! How close fixed point comes to floating point on a dataset.
 
 use super::{FixedError, FixedModel, training_steps};
-use crate::{Dataset, Model, Scaler};
+use crate::classifiers::network;
+use crate::{Dataset, Model, Scaler, assign_folds, parallel};
 
 /// The share of rows on which a model and its quantised form give the same class.
 pub fn agreement(model: &Model, rows: &[Vec<f64>]) -> Result<f64, FixedError> {
@@ -18,4 +19,19 @@ pub fn train_in_integers(data: &Dataset, steps: usize, seed: u64) -> Result<Fixe
         fixed.learn(&inputs[row], data.labels[row], rate);
     }
     Ok(fixed)
+}
+
+/// The held-out accuracy of integer training and inference, on the folds and with the passes that `mlp` gets.
+pub fn cross_validate_in_integers(data: &Dataset, folds: usize) -> Result<f64, FixedError> {
+    let fold_of = assign_folds(data, folds, 1).map_err(|error| FixedError::Data(error.to_string()))?;
+    let right = parallel::map(folds, &|fold| -> Result<usize, FixedError> {
+        let (held_out, kept): (Vec<usize>, Vec<usize>) =
+            (0..fold_of.len()).partition(|&row| fold_of[row] == fold);
+        let fixed = train_in_integers(&data.subset(&kept), network::rows_visited(kept.len()), 1)?;
+        Ok(held_out
+            .into_iter()
+            .filter(|&row| fixed.predict(&fixed.encode(&data.rows[row])) == data.labels[row])
+            .count())
+    });
+    Ok(right.into_iter().sum::<Result<usize, _>>()? as f64 / fold_of.len() as f64)
 }

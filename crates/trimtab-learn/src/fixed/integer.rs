@@ -1,6 +1,6 @@
 //! Inference and learning in integers alone, written so that eBPF C can follow it line by line.
 //!
-//! Loops have constant bounds, `>>` on `i64` is arithmetic, and the one division is unsigned. For any
+//! Loops have constant bounds, `>>` on `i64` is arithmetic, and both divisions are unsigned. For any
 //! words and inputs whatever, no index is out of range and nothing overflows; the comments give the bounds.
 #![allow(clippy::needless_range_loop)]
 
@@ -10,8 +10,10 @@ use super::layout::*;
 pub const MAX_SIGNAL: i64 = 1 << 26;
 /// Slopes stay within 16.
 pub const MAX_SLOPE: i64 = 1 << 20;
-/// One weight's gradient stays within 1, so that an outlier cannot throw the weights away.
-pub const MAX_GRADIENT: i64 = 1 << 16;
+/// A step whose largest gradient exceeds 4 is shortened, so that an outlier cannot throw the weights away.
+pub const MAX_GRADIENT: u64 = 4 << 16;
+/// Every step shrinks the weights by `rate` over 2 to this power, which keeps endless training stable.
+pub const DECAY_BITS: u32 = 12;
 pub const GAIN_MASK: i32 = (1 << 30) - 1;
 /// log2(e), and the coefficients of a cubic for 2^-x on [0, 1), in Q16.16.
 pub const LOG2_E: i64 = 94_548;
@@ -103,11 +105,20 @@ pub fn learn(words: &mut Words, inputs: &Inputs, label: u32, rate: i32) -> u32 {
     let rate = i64::from(rate.clamp(0, ONE));
     let pass = forward(words, inputs);
     let best = best_class(words, &pass.logits);
-    let mut slopes = softmax(words, &pass.logits, pass.logits[best as usize]);
-    slopes[label as usize] -= ONE;
-    let slopes = descend(words, LAYER_3, MAX_CLASSES, &pass.second, &slopes, rate);
-    let slopes = descend(words, LAYER_2, HIDDEN, &pass.first, &slopes, rate);
-    descend(words, LAYER_1, HIDDEN, &pass.scaled, &slopes, rate);
+    let mut third = softmax(words, &pass.logits, pass.logits[best as usize]);
+    third[label as usize] -= ONE;
+    let second = backward(words, LAYER_3, MAX_CLASSES, &pass.second, &third);
+    let first = backward(words, LAYER_2, HIDDEN, &pass.first, &second);
+    // Clipping each gradient on its own would bend the step, and long training would then diverge.
+    let steepest = MAX_GRADIENT
+        .max(largest_gradient(&third, &pass.second))
+        .max(largest_gradient(&second, &pass.first))
+        .max(largest_gradient(&first, &pass.scaled));
+    // In Q8.24, and at most 1.
+    let stride = (((rate as u64) << 8) * MAX_GRADIENT / steepest) as i64;
+    descend(words, LAYER_3, MAX_CLASSES, &pass.second, &third, stride, rate);
+    descend(words, LAYER_2, HIDDEN, &pass.first, &second, stride, rate);
+    descend(words, LAYER_1, HIDDEN, &pass.scaled, &first, stride, rate);
     best
 }
 
@@ -139,36 +150,53 @@ pub(super) fn exp_of_negative(x: i64) -> i32 {
     ((i64::from(ONE) - ((outer * fraction) >> 16)) >> whole) as i32
 }
 
-/// Updates a layer, and gives the slopes before the ReLU that fed it, found with the old weights.
+/// From the slopes at a layer's units, those before the ReLU that fed it.
+fn backward(words: &Words, start: usize, units: usize, input: &Signals, slopes: &Signals) -> Signals {
+    let mut before = [0; HIDDEN];
+    for i in 0..HIDDEN {
+        // 16 terms of at most 2^31 times 2^20.
+        let mut sum = 0;
+        for unit in 0..units {
+            sum += i64::from(words[start + unit * UNIT + i]) * i64::from(slopes[unit]);
+        }
+        before[i] = if input[i] > 0 { saturate(rounded(sum, WEIGHT_BITS), -MAX_SLOPE, MAX_SLOPE) } else { 0 };
+    }
+    before
+}
+
+/// The largest slope times the largest input, the bias's 1 included, in Q16.16.
+fn largest_gradient(slopes: &Signals, input: &Signals) -> u64 {
+    let (mut slope, mut signal) = (0, ONE as u32);
+    for i in 0..HIDDEN {
+        slope = slopes[i].unsigned_abs().max(slope);
+        signal = input[i].unsigned_abs().max(signal);
+    }
+    (u64::from(slope) * u64::from(signal)) >> 16
+}
+
 fn descend(
     words: &mut Words,
     start: usize,
     units: usize,
     input: &Signals,
     slopes: &Signals,
+    stride: i64,
     rate: i64,
-) -> Signals {
-    let mut before = [0; HIDDEN];
-    for i in 0..HIDDEN {
-        let mut sum = 0;
-        for unit in 0..units {
-            let at = start + unit * UNIT + i;
-            // 16 terms of at most 2^31 times 2^20.
-            sum += i64::from(words[at]) * i64::from(slopes[unit]);
-            words[at] = moved(words[at], slopes[unit], input[i], rate);
-        }
-        before[i] = if input[i] > 0 { saturate(rounded(sum, WEIGHT_BITS), -MAX_SLOPE, MAX_SLOPE) } else { 0 };
-    }
+) {
     for unit in 0..units {
-        let at = start + unit * UNIT + HIDDEN;
-        words[at] = moved(words[at], slopes[unit], ONE, rate);
+        let at = start + unit * UNIT;
+        // In Q8.24: at most 2^20 times 2^24, over 2^16.
+        let push = rounded(i64::from(slopes[unit]) * stride, 16);
+        for i in 0..HIDDEN {
+            words[at + i] = moved(words[at + i], push, input[i], rate);
+        }
+        words[at + HIDDEN] = moved(words[at + HIDDEN], push, ONE, rate);
     }
-    before
 }
 
-fn moved(weight: i32, slope: i32, input: i32, rate: i64) -> i32 {
-    let gradient = saturate(rounded(i64::from(slope) * i64::from(input), 16), -MAX_GRADIENT, MAX_GRADIENT);
-    let step = rounded(i64::from(gradient) * rate, 32 - WEIGHT_BITS);
+fn moved(weight: i32, push: i64, input: i32, rate: i64) -> i32 {
+    // At most 2^28 times 2^26, and 2^31 times 2^16.
+    let step = rounded(push * i64::from(input), 16) + rounded(i64::from(weight) * rate, 16 + DECAY_BITS);
     saturate(i64::from(weight) - step, i64::from(i32::MIN), i64::from(i32::MAX))
 }
 

@@ -13,8 +13,8 @@ pub type Inputs = [i32; MAX_FEATURES];
 pub const ONE: i32 = 1 << 16;
 /// Weights are Q8.24, so that a small step still moves them.
 pub const WEIGHT_BITS: u32 = 24;
-/// A rate that suits z-scored features: 1/64.
-pub const DEFAULT_RATE: i32 = ONE / 64;
+/// A rate that suits z-scored features: 1/32.
+pub const DEFAULT_RATE: i32 = ONE / 32;
 
 // The header.
 pub const FORMAT: usize = 0;

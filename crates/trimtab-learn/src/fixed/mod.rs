@@ -12,7 +12,7 @@ mod tests;
 
 use fastrand::Rng;
 
-pub use self::compare::{agreement, train_in_integers};
+pub use self::compare::{agreement, cross_validate_in_integers, train_in_integers};
 use self::layout::*;
 use crate::Dataset;
 use crate::matrix::draw;
@@ -21,6 +21,8 @@ use crate::matrix::draw;
 pub enum FixedError {
     #[error("fixed point holds at most {limit} {what}, and the model has {found}")]
     TooMany { what: &'static str, found: usize, limit: usize },
+    #[error("{0}")]
+    Data(String),
     #[error("fixed point cannot hold {0}")]
     Unsupported(&'static str),
     #[error("the fixed-point model is malformed: {0}")]

@@ -48,6 +48,18 @@ fn integer_training_keeps_up_with_floating_point() {
 }
 
 #[test]
+fn endless_training_on_noisy_labels_stays_stable() {
+    let (mut data, unseen) = (blobs(300, 4, 4, 1), blobs(1000, 4, 4, 2));
+    data.labels.iter_mut().step_by(7).for_each(|label| *label = (*label + 1) % 4);
+    let mut fixed = FixedModel::untrained(&Scaler::fit(&data.rows), 4, 1).unwrap();
+    for (row, _) in training_steps(&data, 200_000, 1) {
+        fixed.learn(&fixed.encode(&data.rows[row]), data.labels[row], DEFAULT_RATE);
+    }
+    assert!(fixed.words()[BODY..].iter().all(|weight| weight.unsigned_abs() < 8 << WEIGHT_BITS));
+    assert!(fixed.to_model(&data.features, &data.classes).unwrap().accuracy_on(&unseen) > 0.7);
+}
+
+#[test]
 fn an_integer_step_follows_the_gradient() {
     let data = blobs(30, 4, 3, 1);
     let mut fixed = FixedModel::untrained(&Scaler::fit(&data.rows), 3, 1).unwrap();

@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::Value;
 use testkit::{Need, Ran, Trial, run, shared_data, trial};
 use trimtab_learn::table::Table;
-use trimtab_learn::{Algorithm, Dataset, Model, Recipe, Roles, assign_folds, fixed};
+use trimtab_learn::{Algorithm, Dataset, Model, Recipe, Roles, cross_validate, fixed};
 
 use crate::trimtab;
 
@@ -162,18 +162,9 @@ fn fixed_point_on_kml() {
         let model = Model::fit(&data, &Recipe::new(algorithm)).unwrap();
         assert!(fixed::agreement(&model, &data.rows).unwrap() >= 0.995, "{algorithm}");
     }
-    let folds = assign_folds(&data, 3, 1).unwrap();
-    let mut shortfall = 0.0;
-    for fold in 0..3 {
-        let (held_out, kept): (Vec<usize>, Vec<usize>) =
-            (0..folds.len()).partition(|&row| folds[row] == fold);
-        let (held_out, kept) = (data.subset(&held_out), data.subset(&kept));
-        let float = Model::fit(&kept, &Recipe::new(Algorithm::Mlp)).unwrap();
-        let integer = fixed::train_in_integers(&kept, 150 * kept.rows.len(), 1).unwrap();
-        let integer = integer.to_model(&data.features, &data.classes).unwrap();
-        shortfall += (float.accuracy_on(&held_out) - integer.accuracy_on(&held_out)) / 3.0;
-    }
-    assert!(shortfall <= 0.03, "{shortfall}");
+    let float = cross_validate(&data, &Recipe::new(Algorithm::Mlp), 3).unwrap().accuracy;
+    let integer = fixed::cross_validate_in_integers(&data, 3).unwrap();
+    assert!(integer >= float - 0.03, "{integer} against {float}");
 }
 
 fn inspects() {
