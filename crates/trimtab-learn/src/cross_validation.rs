@@ -115,21 +115,43 @@ pub fn assign_folds(data: &Dataset, folds: usize, seed: u64) -> Result<Vec<usize
 
 /// Holds each fold out in turn. Recipes with the same seed meet the same folds.
 pub fn cross_validate(data: &Dataset, recipe: &Recipe, folds: usize) -> Result<Score, TrainError> {
-    let fold_of = assign_folds(data, folds, recipe.seed)?;
-    let folds = fold_of.iter().max().map_or(0, |last| last + 1);
-    let outcomes = parallel::map(folds, &|fold| -> Result<Vec<(usize, usize)>, TrainError> {
-        let (held_out, kept): (Vec<usize>, Vec<usize>) =
-            (0..fold_of.len()).partition(|&row| fold_of[row] == fold);
-        let model = Model::fit_rows(data, &kept, recipe)?;
-        Ok(held_out.into_iter().map(|row| (data.labels[row], model.predict(&data.rows[row]))).collect())
-    });
-    let mut confusion = vec![vec![0; data.classes.len()]; data.classes.len()];
-    for outcome in outcomes {
-        outcome?.into_iter().for_each(|(actual, predicted)| confusion[actual][predicted] += 1);
+    Ok(Validation::run(data, recipe, folds)?.score)
+}
+
+/// A cross-validation with its models, on which importance can be measured without fitting them again.
+pub(crate) struct Validation {
+    pub score: Score,
+    pub folds: Vec<Fold>,
+}
+
+pub(crate) struct Fold {
+    pub held_out: Vec<usize>,
+    pub model: Model,
+    predicted: Vec<usize>,
+}
+
+impl Validation {
+    pub fn run(data: &Dataset, recipe: &Recipe, folds: usize) -> Result<Self, TrainError> {
+        let fold_of = assign_folds(data, folds, recipe.seed)?;
+        let (rows, count) = (fold_of.len(), fold_of.iter().max().map_or(0, |last| last + 1));
+        let folds = parallel::map(count, &|fold| -> Result<Fold, TrainError> {
+            let (held_out, kept): (Vec<usize>, Vec<usize>) = (0..rows).partition(|&row| fold_of[row] == fold);
+            let model = Model::fit_rows(data, &kept, recipe)?;
+            let predicted = held_out.iter().map(|&row| model.predict(&data.rows[row])).collect();
+            Ok(Fold { held_out, model, predicted })
+        });
+        let folds = folds.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let mut confusion = vec![vec![0; data.classes.len()]; data.classes.len()];
+        for (&row, &predicted) in folds.iter().flat_map(|fold| fold.held_out.iter().zip(&fold.predicted)) {
+            confusion[data.labels[row]][predicted] += 1;
+        }
+        let right: usize = confusion.iter().enumerate().map(|(class, row)| row[class]).sum();
+        let split = if data.groups.is_some() { Split::ByGroup } else { Split::Stratified };
+        Ok(Validation {
+            score: Score { accuracy: right as f64 / rows as f64, rows, folds: count, split, confusion },
+            folds,
+        })
     }
-    let right: usize = confusion.iter().enumerate().map(|(class, row)| row[class]).sum();
-    let split = if data.groups.is_some() { Split::ByGroup } else { Split::Stratified };
-    Ok(Score { accuracy: right as f64 / fold_of.len() as f64, rows: fold_of.len(), folds, split, confusion })
 }
 
 #[cfg(test)]

@@ -31,6 +31,19 @@ pub struct Roles {
 }
 
 impl Roles {
+    /// Ignores the would-be features that hold no number in any table, such as remarks, and names them.
+    pub fn ignore_text_columns(&mut self, tables: &[Table]) -> Result<Vec<String>, TrainError> {
+        let has_numbers = |name: &str| {
+            tables.iter().any(|table| table.column(name).is_some_and(|column| table.has_numbers(column)))
+        };
+        let already = self.ignore.len();
+        for table in tables {
+            let names = self.features(table)?.into_iter().map(|column| table.header(column));
+            self.ignore.extend(names.filter(|name| !has_numbers(name)).map(str::to_owned));
+        }
+        Ok(self.ignore[already..].to_vec())
+    }
+
     fn features(&self, table: &Table) -> Result<Vec<Column>, TrainError> {
         let mut taken = vec![table.require(&self.label)?];
         taken.extend(self.group.as_deref().map(|name| table.require(name)).transpose()?);

@@ -3,9 +3,10 @@
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
+use crate::cross_validation::Fold;
 use crate::matrix::{Samples, draw};
 use crate::transform::Transform;
-use crate::{Dataset, FOLDS, Model, Recipe, Scaler, TrainError, assign_folds, parallel};
+use crate::{Dataset, Scaler, parallel};
 
 /// Shuffled predictions per feature, over all folds.
 const TRIALS: usize = 3000;
@@ -23,23 +24,20 @@ pub struct Influence {
     pub class: String,
 }
 
-pub(crate) fn measure(data: &Dataset, recipe: &Recipe) -> Result<Vec<Influence>, TrainError> {
-    let pairs = permutation_importance(data, recipe)?.into_iter().zip(correlations(data));
+pub(crate) fn measure(data: &Dataset, folds: &[Fold], seed: u64) -> Vec<Influence> {
+    let pairs = permutation_importance(data, folds, seed).into_iter().zip(correlations(data));
     let influence = |(feature, (importance, (class, correlation))): (&String, (f64, (usize, f64)))| {
         Influence { feature: feature.clone(), importance, correlation, class: data.classes[class].clone() }
     };
-    Ok(data.features.iter().zip(pairs).map(influence).collect())
+    data.features.iter().zip(pairs).map(influence).collect()
 }
 
-fn permutation_importance(data: &Dataset, recipe: &Recipe) -> Result<Vec<f64>, TrainError> {
-    let fold_of = assign_folds(data, FOLDS, recipe.seed)?;
-    let folds = fold_of.iter().max().map_or(0, |last| last + 1);
+fn permutation_importance(data: &Dataset, folds: &[Fold], seed: u64) -> Vec<f64> {
     let (rows, width) = (data.rows.len(), data.features.len());
-    let trials = TRIALS.min(ALL_TRIALS / width) / folds;
-    let losses = parallel::map(folds, &|fold| -> Result<Vec<f64>, TrainError> {
-        let (held_out, kept): (Vec<usize>, Vec<usize>) = (0..rows).partition(|&row| fold_of[row] == fold);
-        let model = Model::fit_rows(data, &kept, recipe)?;
-        let mut rng = Rng::with_seed(recipe.seed.wrapping_add(fold as u64));
+    let trials = TRIALS.min(ALL_TRIALS / width) / folds.len();
+    let losses = parallel::map(folds.len(), &|fold| {
+        let Fold { held_out, model, .. } = &folds[fold];
+        let mut rng = Rng::with_seed(seed.wrapping_add(fold as u64));
         let weight = held_out.len() as f64 / (rows * trials) as f64;
         let mut lost = vec![0.0; width];
         for pick in draw(held_out.len(), trials, &mut rng).into_iter().cycle().take(trials) {
@@ -54,10 +52,9 @@ fn permutation_importance(data: &Dataset, recipe: &Recipe) -> Result<Vec<f64>, T
                 row[feature] = original;
             }
         }
-        Ok(lost)
+        lost
     });
-    let losses = losses.into_iter().collect::<Result<Vec<_>, _>>()?;
-    Ok((0..width).map(|feature| losses.iter().map(|lost| lost[feature]).sum()).collect())
+    (0..width).map(|feature| losses.iter().map(|lost| lost[feature]).sum()).collect()
 }
 
 /// For each feature, the class that it is most correlated with, and that correlation.
@@ -82,12 +79,13 @@ fn correlations(data: &Dataset) -> Vec<(usize, f64)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Algorithm;
     use crate::samples::blobs;
+    use crate::{Algorithm, Model, Recipe};
 
     #[test]
     fn noise_has_no_importance() {
-        let found = measure(&blobs(300, 4, 3, 1), &Recipe::new(Algorithm::DecisionTree)).unwrap();
+        let model = Model::train(&blobs(300, 4, 3, 1), &Recipe::new(Algorithm::DecisionTree)).unwrap();
+        let found = model.influence();
         assert!(found[..3].iter().map(|influence| influence.importance).sum::<f64>() > 0.5, "{found:?}");
         assert!(found[3].importance.abs() < 0.02 && found[1].class == "c1", "{found:?}");
     }

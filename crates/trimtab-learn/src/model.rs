@@ -5,12 +5,13 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::classifiers::Classifier;
+use crate::cross_validation::Validation;
 use crate::error::{Checked, ensure};
 use crate::matrix::Samples;
 use crate::transform::{self, Transform};
 use crate::{
     Algorithm, Dataset, FOLDS, Influence, MAX_CLASSES, MAX_FEATURES, ModelError, Recipe, Scaler, Score,
-    TrainError, cross_validate, envelope, importance,
+    TrainError, envelope, importance,
 };
 
 /// Deserialising validates every index and dimension, also inside another payload, so `predict`
@@ -63,12 +64,17 @@ impl Model {
 
     /// Fits to all rows, and records the cross-validated score and each feature's influence.
     pub fn train(data: &Dataset, recipe: &Recipe) -> Result<Model, TrainError> {
-        Model::fit_scored(data, recipe, cross_validate(data, recipe, FOLDS)?)
+        Model::fit_scored(data, recipe, Validation::run(data, recipe, FOLDS)?)
     }
 
-    pub(crate) fn fit_scored(data: &Dataset, recipe: &Recipe, score: Score) -> Result<Model, TrainError> {
+    pub(crate) fn fit_scored(
+        data: &Dataset,
+        recipe: &Recipe,
+        validation: Validation,
+    ) -> Result<Model, TrainError> {
         let Model(parts) = Model::fit(data, recipe)?;
-        Ok(Model(Parts { score: Some(score), influence: importance::measure(data, recipe)?, ..parts }))
+        let influence = importance::measure(data, &validation.folds, recipe.seed);
+        Ok(Model(Parts { score: Some(validation.score), influence, ..parts }))
     }
 
     /// Fits to some rows of a checked dataset. The transform sees no others, so nothing leaks into a fold.

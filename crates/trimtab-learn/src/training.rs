@@ -4,10 +4,9 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::cross_validation::Validation;
 use crate::describe::{Evaluation, printable};
-use crate::{
-    Algorithm, Dataset, FOLDS, Model, Recipe, Score, TrainError, assign_folds, cross_validate, report,
-};
+use crate::{Algorithm, Dataset, FOLDS, Model, Recipe, TrainError, assign_folds, report};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -70,30 +69,34 @@ pub fn train(
         return Err(TrainError::Data(cause));
     }
     let recipe = |algorithm: Algorithm| Recipe { algorithm, ..options.recipe.clone() };
-    let (mut scores, mut skipped): (Vec<(Algorithm, Score)>, _) = (Vec::new(), Vec::new());
+    let (mut classifiers, mut skipped) = (Vec::new(), Vec::new());
+    let mut leader: Option<(Algorithm, Validation)> = None;
     for (at, &name) in options.algorithms.iter().enumerate() {
         if options.algorithms[..at].contains(&name) {
             continue;
         }
         starting(name);
-        match cross_validate(data, &recipe(name), FOLDS) {
-            Ok(score) => scores.push((name, score)),
+        match Validation::run(data, &recipe(name), FOLDS) {
+            Ok(validation) => {
+                let accuracy = validation.score.accuracy;
+                classifiers.push(Ranked { name, accuracy });
+                if leader.as_ref().is_none_or(|(_, best)| accuracy > best.score.accuracy) {
+                    leader = Some((name, validation));
+                }
+            }
             Err(error) => skipped.push(Skipped { name, reason: error.to_string() }),
         }
     }
-    scores.sort_by(|a, b| b.1.accuracy.total_cmp(&a.1.accuracy));
-    let Some((best, score)) = scores.first().cloned() else {
+    classifiers.sort_by(|a, b| b.accuracy.total_cmp(&a.accuracy));
+    let Some((best, validation)) = leader else {
         return Err(TrainError::Recipe(
             skipped.pop().map_or("no classifier was chosen".to_owned(), |last| last.reason),
         ));
     };
     starting(best);
-    let model = Model::fit_scored(data, &recipe(best), score)?;
+    let model = Model::fit_scored(data, &recipe(best), validation)?;
     Ok(Training {
-        classifiers: scores
-            .iter()
-            .map(|(name, score)| Ranked { name: *name, accuracy: score.accuracy })
-            .collect(),
+        classifiers,
         skipped,
         best,
         majority_accuracy: counts.into_iter().max().unwrap_or(0) as f64 / data.rows.len() as f64,

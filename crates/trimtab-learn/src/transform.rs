@@ -29,7 +29,9 @@ impl Scaler {
                 *square += step * (value - *mean);
             }
         }
-        let deviation = |square: &f64| if *square > 0.0 { (square / rows.len() as f64).sqrt() } else { 1.0 };
+        let deviation = |square: &f64| {
+            Some((square / rows.len() as f64).sqrt()).filter(|&root| root > 0.0).unwrap_or(1.0)
+        };
         Scaler { means, deviations: squares.iter().map(deviation).collect() }
     }
 

@@ -2,15 +2,16 @@
 
 use fastrand::Rng;
 
-use super::boosting::affordable;
 use super::cart::{Ranked, Style};
 use super::forest::Forest;
 use crate::matrix::Samples;
 
 const ROUNDS: usize = 50;
+/// Every round sorts the rows again, so a large table is sampled.
+const MAX_ROWS: usize = 10_000;
 
 pub(super) fn fit(samples: &Samples, rng: &mut Rng) -> Forest {
-    let samples = &affordable(samples, rng);
+    let samples = &samples.at_most(MAX_ROWS, rng);
     let classes = samples.class_counts().iter().filter(|&&count| count > 0).count();
     // A stump can name only two classes, so a tree gets as many leaves as there are classes.
     let style = Style { max_leaves: classes, features_per_split: samples.width(), random_thresholds: false };

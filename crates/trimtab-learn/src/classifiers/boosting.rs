@@ -11,7 +11,7 @@ const BINS: usize = 256;
 /// A round costs rows x features x classes; beyond this, boosting learns from a sample.
 const WORK_PER_ROUND: usize = 2_500_000;
 
-pub(super) fn affordable(samples: &Samples, rng: &mut Rng) -> Samples {
+fn affordable(samples: &Samples, rng: &mut Rng) -> Samples {
     samples.at_most((WORK_PER_ROUND / (samples.width() * samples.classes)).clamp(1000, 30_000), rng)
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use super::tree::{MAX_DEPTH, Node, Tree, between, majority};
+use super::tree::{MAX_DEPTH, MAX_LEAVES, Node, Tree, between, majority};
 use crate::matrix::Samples;
 
 pub(super) fn fit(samples: &Samples, max_leaves: usize, rng: &mut Rng) -> Tree<usize> {
@@ -86,7 +86,7 @@ impl<'a> Ranked<'a> {
                     buds.push(Bud { node, rows: range, depth, cut });
                 }
             }
-            let has_room = tree.0.len().div_ceil(2) < style.max_leaves;
+            let has_room = tree.0.len().div_ceil(2) < style.max_leaves.min(MAX_LEAVES);
             let Some((_, bud)) = by_gain.pop().filter(|_| has_room) else { return tree };
             let Bud { node, rows: range, depth, cut } = &buds[bud];
             let mut middle = range.start;
@@ -146,14 +146,14 @@ impl<'a> Ranked<'a> {
     }
 
     fn random_cut(&self, feature: usize, rows: &[usize], counts: &[usize], rng: &mut Rng) -> Option<Cut> {
-        let (ranks, values) = (&self.ranks[feature], &self.values[feature]);
+        let values: Vec<f64> = rows.iter().map(|&row| self.samples.rows.row(row)[feature]).collect();
         let (low, high) =
-            rows.iter().fold((u32::MAX, 0), |(low, high), &row| (ranks[row].min(low), ranks[row].max(high)));
-        let (low, high) = (values[low as usize], values[high as usize]);
+            values.iter().fold((f64::MAX, f64::MIN), |(low, high), &value| (value.min(low), value.max(high)));
         let threshold = Some(low + rng.f64() * (high - low)).filter(|&drawn| drawn < high).unwrap_or(low);
-        let first_above = values.partition_point(|&value| value <= threshold) as u32;
         let mut below = vec![0; counts.len()];
-        rows.iter().for_each(|&row| below[self.samples.labels[row]] += usize::from(ranks[row] < first_above));
+        for (&row, &value) in rows.iter().zip(&values) {
+            below[self.samples.labels[row]] += usize::from(value <= threshold);
+        }
         let size: usize = below.iter().sum();
         let squares_above: usize = counts.iter().zip(&below).map(|(all, below)| (all - below).pow(2)).sum();
         let purity = squares(&below) as f64 / size as f64 + squares_above as f64 / (rows.len() - size) as f64;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Checked, ensure};
 
 pub(crate) const MAX_DEPTH: usize = 32;
+pub(crate) const MAX_LEAVES: usize = 1 << 16;
 
 /// Stored as `[feature, threshold, left]`, or as the leaf's bare value, to keep forests small.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,7 +40,7 @@ impl<L: Copy> Tree<L> {
     }
 
     pub fn check(&self, width: usize) -> Checked {
-        ensure(!self.0.is_empty(), "a tree is empty")?;
+        ensure((1..2 * MAX_LEAVES).contains(&self.0.len()), "a tree is empty or too large")?;
         let mut depths = vec![None; self.0.len()];
         depths[0] = Some(0);
         for (at, node) in self.0.iter().enumerate() {

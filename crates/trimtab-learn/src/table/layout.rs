@@ -76,14 +76,16 @@ struct Shape {
 }
 
 impl Layout {
-    /// The separator is the one under which most rows are as wide as their header.
+    /// The separator is the one under which most rows show a number; without numbers, most rows split.
     pub fn of(text: &str) -> Option<Layout> {
         let sample = &text[..text.floor_char_boundary(SAMPLED_BYTES)];
         let candidates = DELIMITERS.into_iter().rev().filter_map(|delimiter| {
             let shapes = shapes(sample, delimiter);
             let header = header(&shapes)?;
-            let agreeing = shapes.iter().filter(|row| row.line >= header.line && row.filled > 1).count();
-            Some(((header.numbers == 0, agreeing), Layout { delimiter, header_line: header.line }))
+            let split = || shapes.iter().filter(|row| row.line >= header.line && row.filled > 1);
+            let numeric = split().filter(|row| row.numbers > 0).count();
+            let fit = (header.numbers == 0, numeric, if numeric == 0 { split().count() } else { 0 });
+            Some((fit, Layout { delimiter, header_line: header.line }))
         });
         candidates.max_by_key(|(fit, _)| *fit).map(|(_, layout)| layout)
     }

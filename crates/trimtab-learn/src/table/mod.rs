@@ -186,6 +186,11 @@ impl Table {
         })
     }
 
+    /// Whether any cell of the column holds a number.
+    pub fn has_numbers(&self, column: Column) -> bool {
+        self.rows().any(|row| number::looks_numeric(row.raw(column)))
+    }
+
     pub fn len(&self) -> usize {
         self.lines.len()
     }

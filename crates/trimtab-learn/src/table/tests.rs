@@ -17,6 +17,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
         "sep=;\nName;Time S;ENERGY\né;1,5;1.234,5\nb;1,125;−2\n",
         "name\ttime_s\tenergy\né\t1,5\t1 234,5\nb\t1,125\t-2\n",
         "Sweep of May, node 3\n\nname,time_s,energy\n\né,1.5,\"1,234.5\"\n,,\nb,1.125,-2\n\n",
+        "Sweep, node 3\nMay, again\nBy hand, twice\nname;time_s;energy\né;1,5;1234,5\nb;1,125;-2\n",
         "Sweep;;\nYear;2024;\n;;\nname;time_s;energy\né;1,5;1234,5\nb;1,125;-2\n",
         " name , time_s , energy ,\n \"é\" , 1.5 , 1.2345E+03 ,\n b , 1.125 , -2 ,\n",
         ",name,time_s,energy\n0,é,1.5,1234.5\n,name,time_s,energy\n1,b,1.125,-2\n",

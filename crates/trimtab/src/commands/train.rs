@@ -18,7 +18,7 @@ pub struct Args {
     /// CSV tables with the same columns.
     #[arg(required = true, value_name = "FILE.csv")]
     files: Vec<PathBuf>,
-    /// The column that holds each row's class. Every other column is a feature.
+    /// The column that holds each row's class. Every other column of numbers is a feature.
     #[arg(long, value_name = "COLUMN")]
     label: Option<String>,
     /// Hold rows with the same value in this column out together.
@@ -59,7 +59,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             tables[0].headers()
         );
     };
-    let roles = Roles { label: label.clone(), group: args.group.clone(), ignore: args.ignore.clone() };
+    let mut roles = Roles { label: label.clone(), group: args.group.clone(), ignore: args.ignore.clone() };
+    for name in roles.ignore_text_columns(&tables)? {
+        output::note(format_args!("column {name:?} holds no numbers, so it is not a feature"));
+    }
     let data = Dataset::from_tables(&tables, &roles)?;
     drop(tables);
     let training = args.rank(&data, Options::default())?;

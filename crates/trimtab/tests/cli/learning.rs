@@ -102,6 +102,10 @@ fn reads_spreadsheets() {
     };
     assert_eq!(train("saved.csv"), train("t.csv"));
     assert_eq!(folder.read("saved.csv.m"), folder.read("t.csv.m"));
+    folder.write("noted.csv", folder.read("t.csv").replace('\n', ",fine\n").replacen("fine", "Remarks", 1));
+    assert_eq!(train("noted.csv"), train("t.csv"));
+    let ran = folder.trimtab("train noted.csv --label pattern --classifier lda").succeeded();
+    assert!(ran.stderr.contains("\"Remarks\" holds no numbers"));
 }
 
 fn refuses_bad_tables() {
