@@ -14,12 +14,24 @@ pub const LATEST_NS: u64 = 1 << 62;
 pub enum ReadError {
     #[error("cannot read {}", path.display())]
     Io { path: PathBuf, source: io::Error },
-    #[error("{} is not an MPI trace of trimtab's", .0.display())]
-    NotATrace(PathBuf),
-    #[error("{} has format version {version}, and this trimtab reads version {}", path.display(), format::VERSION)]
-    Version { path: PathBuf, version: u64 },
-    #[error("{} is damaged at byte {offset}", path.display())]
-    Damaged { path: PathBuf, offset: usize },
+    #[error("{}: {fault}", path.display())]
+    Invalid { path: PathBuf, fault: Fault },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("this is not a rank's trace")]
+    NotATrace,
+    #[error("its format has version {0}, and this trimtab reads version {known}", known = format::VERSION)]
+    Version(u64),
+    #[error("damaged at byte {0}")]
+    Damaged(usize),
+}
+
+impl Fault {
+    fn of(self, path: &Path) -> ReadError {
+        ReadError::Invalid { path: path.to_owned(), fault: self }
+    }
 }
 
 /// A call that had not returned when its rank stopped.
@@ -101,17 +113,17 @@ impl RankFile {
         let mut file = File::open(path).map_err(failed)?;
         let mut bytes = [[0; 8]; HEADER_WORDS];
         file.read_exact(bytes.as_flattened_mut()).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => ReadError::NotATrace(path.to_owned()),
+            io::ErrorKind::UnexpectedEof => Fault::NotATrace.of(path),
             _ => failed(error),
         })?;
         let words = bytes.map(u64::from_le_bytes);
         if words[word::MAGIC] != format::MAGIC {
-            return Err(ReadError::NotATrace(path.to_owned()));
+            return Err(Fault::NotATrace.of(path));
         }
         if words[word::VERSION] != format::VERSION {
-            return Err(ReadError::Version { path: path.to_owned(), version: words[word::VERSION] });
+            return Err(Fault::Version(words[word::VERSION]).of(path));
         }
-        let damaged = |position: usize| ReadError::Damaged { path: path.to_owned(), offset: position * 8 };
+        let damaged = |position: usize| Fault::Damaged(position * 8).of(path);
         let below = |position: usize, limit: u64| {
             Some(words[position]).filter(|&value| value < limit).ok_or_else(|| damaged(position))
         };
@@ -169,7 +181,7 @@ impl RankFile {
                     visit(record);
                 }
                 None if self.is_cut && rest.is_empty() => {}
-                _ => return Err(ReadError::Damaged { path: self.path.clone(), offset }),
+                _ => return Err(Fault::Damaged(offset).of(&self.path)),
             }
         }
         Ok(())

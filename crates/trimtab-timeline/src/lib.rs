@@ -30,8 +30,10 @@ mod build;
 mod error;
 mod load;
 mod model;
+pub mod mpi;
 pub mod page;
 pub mod paje;
+pub mod stats;
 pub mod view;
 
 pub use build::{Builder, Label, TrackId};

@@ -23,11 +23,18 @@ struct Format {
 }
 
 /// The first that recognises an input reads it. Paje takes any text, so it stays last.
-const FORMATS: &[Format] = &[Format {
-    description: "a run's folder",
-    recognises: |input| input.holds(|name| name == RUN_TIMELINE),
-    load: |input| load(&input.path.join(RUN_TIMELINE)),
-}];
+const FORMATS: &[Format] = &[
+    Format {
+        description: "a folder from `trimtab trace record`",
+        recognises: crate::mpi::recognises,
+        load: |input| Ok(crate::mpi::read(&input.path)?.trace),
+    },
+    Format {
+        description: "a run's folder",
+        recognises: |input| input.holds(|name| name == RUN_TIMELINE),
+        load: |input| load(&input.path.join(RUN_TIMELINE)),
+    },
+];
 
 /// Reads a trace of any known kind from a file or a folder. Gzip is undone first.
 pub fn load(path: &Path) -> Result<Trace, Error> {
