@@ -233,7 +233,8 @@ static void collectives_windows_and_files(void) {
     MPI_Ibcast(data, 100, MPI_INT, 0, WORLD, &request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     MPI_Alltoall(data, 2, MPI_INT, inbox[0], 2, MPI_INT, WORLD);
-    MPI_Win_allocate(sizeof(int), sizeof(int), MPI_INFO_NULL, WORLD, &cell, &window);
+    /* MPICH 4.0 misplaces puts into a window of only a few bytes. */
+    MPI_Win_allocate(ROOM, sizeof(int), MPI_INFO_NULL, WORLD, &cell, &window);
     MPI_Win_fence(0, window);
     MPI_Put(&rank, 1, MPI_INT, next, 0, 1, MPI_INT, window);
     MPI_Win_fence(0, window);
@@ -280,6 +281,18 @@ static void flood(void) {
     }
 }
 
+static void spin(void) {
+    int found = 0;
+    for (int poll = 0; poll < 1000; poll++) {
+        MPI_Iprobe(0, 0, MPI_COMM_SELF, &found, MPI_STATUS_IGNORE);
+    }
+    for (int poll = 0; poll < 5; poll++) {
+        MPI_Message message;
+        usleep(10);
+        MPI_Improbe(0, 0, MPI_COMM_SELF, &found, &message, MPI_STATUS_IGNORE);
+    }
+}
+
 static void die(MPI_Comm *comm, int *code, ...) {
     (void)comm;
     (void)code;
@@ -323,7 +336,7 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {{"everything", everything}, {"threads", threads}, {"ring", ring},
+    } scenes[] = {{"everything", everything}, {"threads", threads}, {"ring", ring}, {"spin", spin},
                   {"flood", flood},           {"killed", killed},   {"held", held}};
     const char *scene = argc > 1 ? argv[1] : "everything";
     int size = 0, provided = 0;

@@ -11,3 +11,6 @@ pub mod supervise;
 pub mod waiting;
 
 pub use shared::{abi, call, format, settings};
+
+#[cfg(test)]
+mod tests;

@@ -6,6 +6,7 @@ use std::process::Command;
 use testkit::mpi::{Mpi, SkewedClock, source};
 use testkit::{Need, Trial, run};
 use trimtab_mpi::call::{Call, Role};
+use trimtab_mpi::format::Record;
 use trimtab_timeline::mpi::Clock;
 
 use super::{Bed, calls, list, of_ranks, under, under_both};
@@ -15,11 +16,12 @@ pub fn trials() -> Vec<Trial> {
     let single = vec![
         under(Mpi::Mpich, "the_table_of_calls_agrees_with_the_header", &[], table_agrees_with_header),
         under(Mpi::OpenMpi, "mpi4py", &[Need::Program("python3")], mpi4py),
-        under(Mpi::OpenMpi, "two_jobs_share_a_folder_whose_name_has_a_space", &[], two_jobs),
+        under(Mpi::Mpich, "polls_merge_only_when_back_to_back", &[], polls),
     ];
     [
         single,
         under_both("every_kind_of_call", &[], every_kind_of_call),
+        under_both("two_jobs_share_a_folder_whose_name_has_a_space", &[], two_jobs),
         under_both("threads", &[], threads),
         under_both("fortran", &[Need::Program("gfortran")], fortran),
         under_both("inside_the_launcher", &[], inside_the_launcher),
@@ -55,6 +57,20 @@ fn every_kind_of_call(bed: &Bed) {
 fn threads(bed: &Bed) {
     let stats = bed.assert_complete(&bed.record(&["-n", "2", &bed.compile("patterns.c"), "threads"]));
     assert_eq!((list(&stats["lanes"]).len(), calls(&stats, "MPI_Init_thread")), (8, 2));
+}
+
+fn polls(bed: &Bed) {
+    bed.record(&["-n", "1", &bed.compile("patterns.c"), "spin"]);
+    assert_eq!(calls(&bed.stats(), "MPI_Improbe"), 5);
+    let mut polls = Vec::new();
+    let file = &trimtab_mpi::reader::jobs(&bed.out()).unwrap()[0][0];
+    file.for_each(|record| {
+        if let Record::Call { call: Call::Iprobe, start_ns, end_ns } = record {
+            polls.push([start_ns, end_ns]);
+        }
+    })
+    .unwrap();
+    assert!(!polls.is_empty() && polls.windows(2).all(|two| two[1][0] - two[0][1] >= 200), "{polls:?}");
 }
 
 fn fortran(bed: &Bed) {
