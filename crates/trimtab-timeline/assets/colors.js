@@ -8,13 +8,34 @@ const OTHER = "#aab1bb";
 const MARKER = "#b3362b";
 const BACKWARD = "#e0182d";
 const STATE_COLORS = [
-  "#6c9bd2", "#72b58a", "#f0a35e", "#dd7470", "#a68bc9", "#62bcc4", "#e6c95c", "#d78fb8",
-  "#a9826b", "#3f6aa3", "#b5c46a", "#c46a2b", "#3d8560", "#7a5aa6", "#b9d3ee", "#f5cfa8",
+  "#6c9bd2",
+  "#72b58a",
+  "#f0a35e",
+  "#dd7470",
+  "#a68bc9",
+  "#62bcc4",
+  "#e6c95c",
+  "#d78fb8",
+  "#a9826b",
+  "#3f6aa3",
+  "#b5c46a",
+  "#c46a2b",
+  "#3d8560",
+  "#7a5aa6",
+  "#b9d3ee",
+  "#f5cfa8",
 ];
 const PLOT_COLORS = ["#2b62a8", "#23835b", "#7a4fb0", "#b9651b", "#1d8794", "#a83a72"];
 
-/** Values that mean the same in every trace, and so look the same. @type {[RegExp, string][]} */
-const FIXED_COLORS = [[/^trial\b/i, "#f2b84b"], [/^control\b/i, "#b4bcc8"], [/^(idle|sleep(ing)?)$/i, "#d5d9df"]];
+/**
+ * Values that mean the same in every trace, and so look the same.
+ * @type {[RegExp, string][]}
+ */
+const FIXED_COLORS = [
+  [/^trial\b/i, "#f2b84b"],
+  [/^control\b/i, "#b4bcc8"],
+  [/^(idle|sleep(ing)?)$/i, "#d5d9df"],
+];
 
 class Palette {
   /** @param {Outline} outline */
@@ -47,7 +68,10 @@ class Palette {
   }
 }
 
-/** The colour in which text can be read on a background. @param {string} color */
+/**
+ * The colour in which text can be read on a background.
+ * @param {string} color
+ */
 function inkOn(color) {
   const [red, green, blue] = [1, 3, 5].map((at) => parseInt(color.slice(at, at + 2), 16));
   return 0.299 * red + 0.587 * green + 0.114 * blue > 135 ? INK : "#fff";

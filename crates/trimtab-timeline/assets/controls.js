@@ -10,20 +10,33 @@ function showTip(tip, { clientX, clientY }) {
   const box = element("tip");
   box.hidden = !tip;
   if (!tip) return;
-  box.replaceChildren(Object.assign(document.createElement("strong"), { textContent: tip.title }), tip.lines.filter(Boolean).join("\n"));
+  box.replaceChildren(
+    Object.assign(document.createElement("strong"), { textContent: tip.title }),
+    tip.lines.filter(Boolean).join("\n"),
+  );
   box.style.left = box.style.top = "0";
   const { offsetWidth: width, offsetHeight: height } = box;
   box.style.left = `${Math.max(clientX + 30 + width > innerWidth ? clientX - 14 - width : clientX + 14, 0)}px`;
   box.style.top = `${Math.max(clientY + 20 + height > innerHeight ? clientY - 14 - height : clientY + 16, 0)}px`;
 }
 
-/** A line at one place, or a band between two. @param {Layout} layout @param {number} x @param {number} other */
+/**
+ * A line at one place, or a band between two.
+ * @param {Layout} layout
+ * @param {number} x
+ * @param {number} other
+ */
 function showCursor({ left, right, top, bottom }, x, other) {
   const cursor = element("cursor");
   const [from, to] = [clamp(Math.min(x, other), left, right), clamp(Math.max(x, other), left, right)];
   cursor.hidden = x === other && from !== x;
   cursor.classList.toggle("range", x !== other);
-  Object.assign(cursor.style, { left: `${from}px`, width: `${to - from}px`, top: `${top}px`, height: `${bottom - top + 4}px` });
+  Object.assign(cursor.style, {
+    left: `${from}px`,
+    width: `${to - from}px`,
+    top: `${top}px`,
+    height: `${bottom - top + 4}px`,
+  });
 }
 
 /** @param {Viewer} viewer */
@@ -31,12 +44,21 @@ function connectPointer(viewer) {
   const stage = element("stage");
   /** @type {{x: number, choice: Choice, selects: boolean} | null} */
   let drag = null;
-  /** Calls a handler with the place in the figure. @template {"pointerdown" | "pointermove" | "pointerup" | "wheel" | "dblclick"} K @param {K} type @param {(event: HTMLElementEventMap[K], x: number, y: number, drawing: Drawing) => void} handle */
+  /**
+   * Calls a handler with the place in the figure.
+   * @template {"pointerdown" | "pointermove" | "pointerup" | "wheel" | "dblclick"} K
+   * @param {K} type
+   * @param {(event: HTMLElementEventMap[K], x: number, y: number, drawing: Drawing) => void} handle
+   */
   const on = (type, handle) => {
-    stage.addEventListener(type, (event) => {
-      const { left, top } = stage.getBoundingClientRect();
-      if (viewer.figure) handle(event, event.clientX - left, event.clientY - top, viewer.figure.drawing);
-    }, { passive: false });
+    stage.addEventListener(
+      type,
+      (event) => {
+        const { left, top } = stage.getBoundingClientRect();
+        if (viewer.figure) handle(event, event.clientX - left, event.clientY - top, viewer.figure.drawing);
+      },
+      { passive: false },
+    );
   };
   const leave = () => {
     element("tip").hidden = element("cursor").hidden = true;
@@ -89,7 +111,8 @@ function connectPointer(viewer) {
 
 /** @param {Viewer} viewer */
 function connectToolbar(viewer) {
-  const report = (/** @type {Promise<void> | null} */ work) => work?.catch((error) => viewer.say(error.message));
+  const report = (/** @type {Promise<void> | null} */ work) =>
+    work?.catch((error) => viewer.say(error.message));
   element("zoom-in").onclick = () => viewer.zoom(2);
   element("zoom-out").onclick = () => viewer.zoom(0.5);
   element("zoom-all").onclick = () => viewer.fit();
@@ -114,7 +137,14 @@ function connectToolbar(viewer) {
     "/": () => input("search").focus(),
   };
   document.addEventListener("keydown", (event) => {
-    if (event.target instanceof HTMLInputElement || event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(keys, event.key)) return;
+    if (
+      event.target instanceof HTMLInputElement ||
+      event.ctrlKey ||
+      event.metaKey ||
+      event.altKey ||
+      !Object.hasOwn(keys, event.key)
+    )
+      return;
     event.preventDefault();
     keys[event.key]();
   });

@@ -6,7 +6,10 @@ const MAX_PNG_SIDE = 16000;
 
 /** @param {Blob} blob @param {string} name */
 function download(blob, name) {
-  const anchor = Object.assign(document.createElement("a"), { href: URL.createObjectURL(blob), download: name });
+  const anchor = Object.assign(document.createElement("a"), {
+    href: URL.createObjectURL(blob),
+    download: name,
+  });
   anchor.click();
   setTimeout(() => URL.revokeObjectURL(anchor.href), 60000);
 }

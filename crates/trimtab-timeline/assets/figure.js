@@ -2,22 +2,49 @@
 
 const MAX_LEGEND_ENTRIES = 32;
 
-/** @param {Outline} outline @param {Scene} scene @param {Layout} layout @param {Choice} choice @param {Palette} palette */
+/**
+ * @param {Outline} outline
+ * @param {Scene} scene
+ * @param {Layout} layout
+ * @param {Choice} choice
+ * @param {Palette} palette
+ */
 function drawFigure(outline, scene, layout, choice, palette) {
   const { left, right, rows, width } = layout;
-  const svg = shape(null, "svg", { "font-family": FONT, "font-size": FONT_SIZE, fill: INK, role: "img", "aria-label": "Timeline" });
+  const svg = shape(null, "svg", {
+    "font-family": FONT,
+    "font-size": FONT_SIZE,
+    fill: INK,
+    role: "img",
+    "aria-label": "Timeline",
+  });
   shape(svg, "rect", { width: "100%", height: "100%", fill: "#fff" });
-  shape(shape(svg, "clipPath", { id: "window" }), "rect", { x: left, y: 0, width: right - left, height: layout.bottom + 4 });
+  shape(shape(svg, "clipPath", { id: "window" }), "rect", {
+    x: left,
+    y: 0,
+    width: right - left,
+    height: layout.bottom + 4,
+  });
   const pixels = (right - left) / (choice.to - choice.from);
   const search = choice.search.toLowerCase();
   /** @type {Drawing} */
   const drawing = {
-    outline, scene, layout, choice, palette,
+    outline,
+    scene,
+    layout,
+    choice,
+    palette,
     data: shape(svg, "g", { "clip-path": "url(#window)" }),
     frame: shape(svg, "g"),
     x: (time) => left + (time - choice.from) * pixels,
     time: (x) => choice.from + (x - left) / pixels,
-    looks: scene.texts.map((text) => (choice.hidden.has(text) ? "hidden" : !search || text.toLowerCase().includes(search) ? "shown" : "dimmed")),
+    looks: scene.texts.map((text) =>
+      choice.hidden.has(text)
+        ? "hidden"
+        : !search || text.toLowerCase().includes(search)
+          ? "shown"
+          : "dimmed",
+    ),
     notes: new Set(),
     probes: [],
   };
@@ -29,11 +56,18 @@ function drawFigure(outline, scene, layout, choice, palette) {
   for (const row of rows.filter(({ kind }) => kind === "track")) {
     for (const lane of row.lanes) {
       if (outline.lanes[lane].kind === "states") drawStates(drawing, row, lane);
-      else drawEvents(drawing, row, lane, plots.filter(({ container }) => container === row.container));
+      else
+        drawEvents(
+          drawing,
+          row,
+          lane,
+          plots.filter(({ container }) => container === row.container),
+        );
     }
   }
   if (choice.arrows) drawLinks(drawing);
-  if (!rows.length) drawing.notes.add(choice.filter ? "No row matches the filter." : "There is nothing on this timeline.");
+  if (!rows.length)
+    drawing.notes.add(choice.filter ? "No row matches the filter." : "There is nothing on this timeline.");
 
   let bottom = drawLegend(drawing, layout.bottom + 60);
   if (drawing.notes.size) {
@@ -57,7 +91,13 @@ function drawTimeAxis({ layout, choice, frame, data, x }) {
   const axis = (y, outward) => {
     const marks = places.map((at) => `M${at} ${y}v${4 * outward}`).join("");
     shape(frame, "path", { d: `M${left - 1} ${y}H${right}${marks}`, stroke: INK, fill: "none" });
-    ticks.forEach((tick, at) => label(frame, tick.label, places[at], y + 13 * outward, { "font-size": 11, "text-anchor": "middle" }));
+    ticks.forEach((tick, at) =>
+      label(frame, tick.label, places[at], y + 13 * outward, {
+        "font-size": 11,
+        "text-anchor": "middle",
+        class: "tick",
+      }),
+    );
   };
   axis(bottom, 1);
   // A tall figure has room above it for the axis again.
@@ -75,7 +115,8 @@ function drawRowLabels({ layout, frame }) {
       const y = row.top + row.height - 11;
       label(frame, text, x, y, { "font-size": 13, "font-weight": "bold" });
       const after = x + textWidth(text, 13, "bold") + 8;
-      if (after < layout.right) shape(frame, "path", { d: `M${px(after)} ${y + 0.5}H${layout.right}`, stroke: "#cfd5dd" });
+      if (after < layout.right)
+        shape(frame, "path", { d: `M${px(after)} ${y + 0.5}H${layout.right}`, stroke: "#cfd5dd" });
       clear = row.top + row.height - 4;
     } else if (row.kind === "track") {
       // Rows too thin for a label each get one every few rows.
@@ -87,12 +128,17 @@ function drawRowLabels({ layout, frame }) {
   }
 }
 
-/** Lists the values in sight, and those that were hidden. Returns where the next line goes. @param {Drawing} drawing @param {number} y */
+/**
+ * Lists the values in sight, and those that were hidden. Returns where the next line goes.
+ * @param {Drawing} drawing
+ * @param {number} y
+ */
 function drawLegend({ outline, scene, layout, choice, palette, frame }, y) {
   const inSight = new Set(choice.hidden);
   for (const lane of layout.rows.flatMap((row) => row.lanes)) {
     const { states, mix } = scene.lanes[lane];
-    for (const [start, end, value] of states) if (end >= choice.from && start <= choice.to) inSight.add(scene.texts[value]);
+    for (const [start, end, value] of states)
+      if (end >= choice.from && start <= choice.to) inSight.add(scene.texts[value]);
     for (const [, value] of mix) inSight.add(scene.texts[value]);
   }
   inSight.delete("");
@@ -108,10 +154,22 @@ function drawLegend({ outline, scene, layout, choice, palette, frame }, y) {
   for (const { name } of listed) {
     const [text, hidden, color] = [fit(name, 260), choice.hidden.has(name), palette.state(name)];
     const at = advance(16 + textWidth(text));
-    const entry = shape(frame, "g", { "data-value": palette.order.get(name) ?? 0, opacity: hidden ? 0.45 : 1 });
-    shape(entry, "rect", { x: at, y: y - 5.5, width: 11, height: 11, rx: 2, fill: hidden ? "#fff" : color, stroke: color });
+    const entry = shape(frame, "g", {
+      "data-value": palette.order.get(name) ?? 0,
+      opacity: hidden ? 0.45 : 1,
+    });
+    shape(entry, "rect", {
+      x: at,
+      y: y - 5.5,
+      width: 11,
+      height: 11,
+      rx: 2,
+      fill: hidden ? "#fff" : color,
+      stroke: color,
+    });
     label(entry, text, at + 16, y, hidden ? { "text-decoration": "line-through" } : {});
   }
-  if (inSight.size > listed.length) label(frame, `and ${inSight.size - listed.length} more`, advance(90), y, { fill: SOFT });
+  if (inSight.size > listed.length)
+    label(frame, `and ${inSight.size - listed.length} more`, advance(90), y, { fill: SOFT });
   return inSight.size ? y + 21 : y;
 }

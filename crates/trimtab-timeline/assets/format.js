@@ -1,7 +1,12 @@
 // Numbers, times and the ticks of axes.
 
 /** @type {[seconds: number, name: string][]} */
-const TIME_UNITS = [[1, "s"], [1e-3, "ms"], [1e-6, "µs"], [1e-9, "ns"]];
+const TIME_UNITS = [
+  [1, "s"],
+  [1e-3, "ms"],
+  [1e-6, "µs"],
+  [1e-9, "ns"],
+];
 
 /** @param {number} value @param {number} low @param {number} high */
 function clamp(value, low, high) {
@@ -21,15 +26,24 @@ function significant(value, digits) {
 /** @param {number} value */
 function formatNumber(value) {
   if (value !== 0 && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e15)) return value.toExponential(3);
-  return value.toLocaleString("en-US", Math.abs(value) >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 4 });
+  return value.toLocaleString(
+    "en-US",
+    Math.abs(value) >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 4 },
+  );
 }
 
-/** A number as short as a tick needs it. @param {number} value */
+/**
+ * A number as short as a tick needs it.
+ * @param {number} value
+ */
 function formatTick(value) {
   const size = Math.abs(value);
   if (size !== 0 && (size < 1e-3 || size >= 1e15)) return significant(value, 3).toExponential();
   if (size < 1e4 || (size < 1e6 && value % 1000 !== 0)) return String(significant(value, 6));
-  return value.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 }).replace("B", "G").replace("K", "k");
+  return value
+    .toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 })
+    .replace("B", "G")
+    .replace("K", "k");
 }
 
 /** @param {number} seconds */
@@ -38,18 +52,30 @@ function formatDuration(seconds) {
   return `${significant(seconds / size, 4)} ${name}`;
 }
 
-/** An instant, as precisely as the window resolves it. @param {number} time @param {Choice} choice */
+/**
+ * An instant, as precisely as the window resolves it.
+ * @param {number} time
+ * @param {Choice} choice
+ */
 function formatInstant(time, { from, to }) {
   return `${time.toFixed(clamp(Math.ceil(3.5 - Math.log10(to - from)), 0, 9))} s`;
 }
 
-/** The least of 1, 2 or 5 times a power of ten that is at least `rough`. @param {number} rough */
+/**
+ * The least of 1, 2 or 5 times a power of ten that is at least `rough`.
+ * @param {number} rough
+ */
 function roundStep(rough) {
   const power = 10 ** Math.floor(Math.log10(rough));
   return power * ([1, 2, 5].find((factor) => factor * power >= rough * 0.999999) ?? 10);
 }
 
-/** The multiples of `step` from `low` to `high`. @param {number} low @param {number} high @param {number} step */
+/**
+ * The multiples of `step` from `low` to `high`.
+ * @param {number} low
+ * @param {number} high
+ * @param {number} step
+ */
 function multiples(low, high, step) {
   const first = Math.ceil(low / step - 1e-6);
   const count = clamp(Math.floor(high / step + 1e-6) - first + 1, 0, 200);

@@ -6,27 +6,48 @@ const TICK_ROOM = 50;
 const CELL_BUDGET = 12000;
 const natural = new Intl.Collator("en", { numeric: true });
 
-/** A container is shown if its name, or that of one around it, holds one of the filter's words. @param {Container[]} containers @param {string} filter */
+/**
+ * A container is shown if its name, or that of one around it, holds one of the filter's words.
+ * @param {Container[]} containers
+ * @param {string} filter
+ */
 function shownContainers(containers, filter) {
-  const words = filter.toLowerCase().split(",").map((word) => word.trim()).filter(Boolean);
+  const words = filter
+    .toLowerCase()
+    .split(",")
+    .map((word) => word.trim())
+    .filter(Boolean);
   /** @type {boolean[]} */
   const shown = [];
   for (const { name, parent } of containers) {
-    shown.push(!words.length || (parent !== null && shown[parent]) || words.some((word) => holdsWord(name.toLowerCase(), word)));
+    shown.push(
+      !words.length ||
+        (parent !== null && shown[parent]) ||
+        words.some((word) => holdsWord(name.toLowerCase(), word)),
+    );
   }
   return shown;
 }
 
-/** "rank 1" is in "rank 1" but not in "rank 12". @param {string} name @param {string} word */
+/**
+ * "rank 1" is in "rank 1" but not in "rank 12".
+ * @param {string} name
+ * @param {string} word
+ */
 function holdsWord(name, word) {
   for (let at = name.indexOf(word); at >= 0; at = name.indexOf(word, at + 1)) {
-    const splitsNumber = (/** @type {number} */ edge) => edge > 0 && /^\d\d$/.test(name.slice(edge - 1, edge + 1));
+    const splitsNumber = (/** @type {number} */ edge) =>
+      edge > 0 && /^\d\d$/.test(name.slice(edge - 1, edge + 1));
     if (!splitsNumber(at) && !splitsNumber(at + word.length)) return true;
   }
   return false;
 }
 
-/** The rows in the order of the tree, not yet placed. @param {Outline} outline @param {boolean[]} shown */
+/**
+ * The rows in the order of the tree, not yet placed.
+ * @param {Outline} outline
+ * @param {boolean[]} shown
+ */
 function listRows({ containers, lanes }, shown) {
   const children = containers.map(() => /** @type {number[]} */ ([]));
   const own = containers.map(() => /** @type {number[]} */ ([]));
@@ -51,8 +72,11 @@ function listRows({ containers, lanes }, shown) {
   const visit = (container, indent, alone) => {
     const { name, linked, parent } = containers[container];
     /** @param {Row["kind"]} kind @param {string} text @param {number[]} held */
-    const add = (kind, text, held) => rows.push({ kind, label: text, indent, container, lanes: held, top: 0, height: 0 });
-    const [states, variables, events] = ["states", "variable", "events"].map((kind) => own[container].filter((at) => lanes[at].kind === kind));
+    const add = (kind, text, held) =>
+      rows.push({ kind, label: text, indent, container, lanes: held, top: 0, height: 0 });
+    const [states, variables, events] = ["states", "variable", "events"].map((kind) =>
+      own[container].filter((at) => lanes[at].kind === kind),
+    );
     const inner = children[container].reverse();
     const simple = states.length <= 1 && !variables.length && (own[container].length > 0 || linked);
     if (simple && !(alone && events.length && !linked) && !(parent === null && !alone)) {
@@ -67,7 +91,8 @@ function listRows({ containers, lanes }, shown) {
     }
     // Numbered siblings, such as ranks, are often made out of order.
     const stem = (/** @type {number} */ at) => containers[at].name.replace(/\d+/g, "");
-    if (inner.every((at) => stem(at) === stem(inner[0]))) inner.sort((a, b) => natural.compare(containers[a].name, containers[b].name));
+    if (inner.every((at) => stem(at) === stem(inner[0])))
+      inner.sort((a, b) => natural.compare(containers[a].name, containers[b].name));
     for (const child of inner) visit(child, indent, inner.length === 1 && !own[container].length);
   };
   for (const root of roots.reverse()) visit(root, 0, roots.length === 1);
@@ -80,7 +105,9 @@ function layOut(outline, filter, width) {
   const rows = listRows(outline, shown);
   const count = (/** @type {Row["kind"]} */ kind) => rows.filter((row) => row.kind === kind).length;
   const [tracks, plots] = [count("track"), count("plot")];
-  const trackHeight = plots ? clamp(Math.floor(900 / tracks), 16, 26) : clamp(Math.floor(640 / tracks), 3, 44);
+  const trackHeight = plots
+    ? clamp(Math.floor(900 / tracks), 16, 26)
+    : clamp(Math.floor(640 / tracks), 3, 44);
   const heights = { heading: trackHeight < 16 ? 20 : 30, track: trackHeight, plot: plots > 12 ? 60 : 88 };
   const tall = rows.reduce((sum, row) => sum + heights[row.kind], 0) > 720;
   const top = tall ? 32 : 12;
@@ -95,7 +122,10 @@ function layOut(outline, filter, width) {
     const headsOwnRows = row.kind === "heading" && rows[at + 1]?.container === row.container;
     if (!headsOwnRows && !anchors.has(row.container)) anchors.set(row.container, row.top + row.height / 2);
     if (row.kind !== "heading") {
-      labels = Math.max(labels, row.indent * INDENT + textWidth(row.label) + (row.kind === "plot" ? TICK_ROOM + 6 : 14));
+      labels = Math.max(
+        labels,
+        row.indent * INDENT + textWidth(row.label) + (row.kind === "plot" ? TICK_ROOM + 6 : 14),
+      );
     }
   });
   const left = Math.round(Math.min(Math.max(labels, plots ? 140 : 0), 240, width / 3));

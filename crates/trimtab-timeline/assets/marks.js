@@ -4,10 +4,18 @@ const MAX_ARROWS = 600;
 /** With more events than this in sight, their lines through the plots would hide the plots. */
 const MAX_GUIDES = 40;
 
-/** @param {Drawing} drawing @param {Row} row @param {number} lane @param {Row[]} plots those of the row's container */
+/**
+ * @param {Drawing} drawing
+ * @param {Row} row
+ * @param {number} lane
+ * @param {Row[]} plots those of the row's container
+ */
 function drawEvents(drawing, row, lane, plots) {
   const { scene, layout, looks, choice, outline } = drawing;
-  /** Markers that would cover each other become one. @type {{x: number, marks: Mark[]}[]} */
+  /**
+   * Markers that would cover each other become one.
+   * @type {{x: number, marks: Mark[]}[]}
+   */
   const piles = [];
   for (const mark of scene.lanes[lane].events) {
     if (mark[0] < choice.from || mark[0] > choice.to || looks[mark[1]] === "hidden") continue;
@@ -21,7 +29,11 @@ function drawEvents(drawing, row, lane, plots) {
   const [markers, guides] = [new Paths(), new Paths()];
   piles.forEach(({ x, marks }, at) => {
     const lit = marks.some((mark) => looks[mark[1]] === "shown");
-    markers.add(lit ? MARKER : DIMMED, `M${px(x)} ${px(y - size)}l${size} ${size}l${-size} ${size}l${-size} ${-size}z`, Number(lit));
+    markers.add(
+      lit ? MARKER : DIMMED,
+      `M${px(x)} ${px(y - size)}l${size} ${size}l${-size} ${size}l${-size} ${-size}z`,
+      Number(lit),
+    );
     if (!lit) return;
     if (plots.length && piles.length <= MAX_GUIDES) {
       const last = plots[plots.length - 1];
@@ -29,7 +41,9 @@ function drawEvents(drawing, row, lane, plots) {
     }
     const room = (piles[at + 1]?.x ?? layout.right + 10) - x - 2 * size - 10;
     if (ownRow && row.height >= 14 && room > 50) {
-      label(drawing.data, fit(scene.texts[marks[marks.length - 1][1]], room, 11), x + size + 4, y, { "font-size": 11 });
+      label(drawing.data, fit(scene.texts[marks[marks.length - 1][1]], room, 11), x + size + 4, y, {
+        "font-size": 11,
+      });
     }
   });
   guides.draw(drawing.data, { "stroke-dasharray": "2 3", "stroke-opacity": 0.55 }, "stroke");
@@ -37,7 +51,9 @@ function drawEvents(drawing, row, lane, plots) {
 
   drawing.probes.push((atX, atY) => {
     if (Math.abs(atY - y) > (ownRow ? row.height / 2 : size + 2)) return null;
-    const near = piles.filter(({ x }) => Math.abs(x - atX) <= size + 2).sort((a, b) => Math.abs(a.x - atX) - Math.abs(b.x - atX));
+    const near = piles
+      .filter(({ x }) => Math.abs(x - atX) <= size + 2)
+      .sort((a, b) => Math.abs(a.x - atX) - Math.abs(b.x - atX));
     const pile = near[0] ?? (ownRow ? piles.findLast(({ x }) => x < atX) : undefined);
     if (!pile) return null;
     const [[time, value, details], ...rest] = pile.marks;
@@ -53,14 +69,18 @@ function drawEvents(drawing, row, lane, plots) {
   });
 }
 
-/** The links to draw, thinned as src/view/scene.rs does. @param {Drawing} drawing */
+/**
+ * The links to draw, thinned as src/view/scene.rs does.
+ * @param {Drawing} drawing
+ */
 function visibleLinks({ scene, layout, choice, notes }) {
   const crossing = scene.links.filter(([start, end, , , from, to]) => {
     const placed = layout.anchors.has(from) && layout.anchors.has(to);
     return placed && Math.max(start, end) >= choice.from && Math.min(start, end) <= choice.to;
   });
   const stride = Math.max(Math.ceil(crossing.length / MAX_ARROWS), 1);
-  if (stride * scene.linkStride > 1) notes.add(`About 1 arrow in ${formatNumber(stride * scene.linkStride)} is drawn.`);
+  if (stride * scene.linkStride > 1)
+    notes.add(`About 1 arrow in ${formatNumber(stride * scene.linkStride)} is drawn.`);
   return stride === 1 ? crossing : crossing.filter((_, at) => (at * 0.618033988749895) % 1 < 1 / stride);
 }
 
@@ -86,11 +106,18 @@ function drawLinks(drawing) {
     const head = Math.min(crowded ? 4.5 : 7, length * 0.6);
     const [backX, backY, wide] = [x2 - alongX * head, y2 - alongY * head, head * 0.36];
     shafts.add(color, `M${px(x1)} ${px(y1)}L${px(backX)} ${px(backY)}`);
-    heads.add(color, `M${px(x2)} ${px(y2)}L${px(backX - alongY * wide)} ${px(backY + alongX * wide)}L${px(backX + alongY * wide)} ${px(backY - alongX * wide)}z`);
+    heads.add(
+      color,
+      `M${px(x2)} ${px(y2)}L${px(backX - alongY * wide)} ${px(backY + alongX * wide)}L${px(backX + alongY * wide)} ${px(backY - alongX * wide)}z`,
+    );
     return { link, x1, y1, alongX, alongY, length };
   });
   const opacity = crowded ? 0.5 : 0.85;
-  shafts.draw(drawing.data, { "stroke-width": crowded ? 0.6 : 0.9, "stroke-opacity": opacity, fill: "none", class: "links" }, "stroke");
+  shafts.draw(
+    drawing.data,
+    { "stroke-width": crowded ? 0.6 : 0.9, "stroke-opacity": opacity, fill: "none", class: "links" },
+    "stroke",
+  );
   heads.draw(drawing.data, { "fill-opacity": opacity });
 
   drawing.probes.push((x, y) => {
@@ -102,7 +129,11 @@ function drawLinks(drawing) {
     const [start, end, value, details, from, to] = hit.link;
     return {
       title: `${outline.containers[from].name} → ${outline.containers[to].name}`,
-      lines: [scene.texts[value], `${formatDuration(end - start)} from ${formatInstant(start, choice)}`, scene.texts[details]],
+      lines: [
+        scene.texts[value],
+        `${formatDuration(end - start)} from ${formatInstant(start, choice)}`,
+        scene.texts[details],
+      ],
     };
   });
 }

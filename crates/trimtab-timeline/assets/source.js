@@ -12,7 +12,8 @@ function embeddedSource(scene) {
       const consider = (start, end, value) => {
         if (!matches[value]) return;
         found.count++;
-        if ((after === null || start > after) && (!found.next || start < found.next[0])) found.next = [start, end];
+        if ((after === null || start > after) && (!found.next || start < found.next[0]))
+          found.next = [start, end];
       };
       for (const { states, events } of scene.lanes) {
         for (const [start, end, value] of states) consider(start, end, value);

@@ -8,7 +8,7 @@ const MAX_INSET_DEPTH = 64;
  * @param {State[]} states @param {number} from @param {number} step
  */
 function mixStates(states, from, step) {
-  /** @type {State[]} */
+  /** @type {State[][]} */
   const [wide, around] = [[], []];
   /** @type {Map<number, number>[]} */
   const columns = [];
@@ -28,7 +28,10 @@ function mixStates(states, from, step) {
     const column = Math.floor((begin - from) / step);
     const edge = from + (column + 1) * step;
     const parent = around.at(-1);
-    for (const [at, seconds] of [[column, Math.min(end, edge) - begin], [column + 1, end - edge]]) {
+    for (const [at, seconds] of [
+      [column, Math.min(end, edge) - begin],
+      [column + 1, end - edge],
+    ]) {
       if (seconds < 0) continue;
       add(at, value, seconds);
       if (parent) add(at, parent[2], -seconds);
@@ -37,15 +40,28 @@ function mixStates(states, from, step) {
   }
   /** @type {Share[]} */
   const mix = [];
-  columns.forEach((sums, column) => sums.forEach((seconds, value) => mix.push([column, value, (1000 * Math.max(seconds, 0)) / step])));
+  columns.forEach((sums, column) =>
+    sums.forEach((seconds, value) => mix.push([column, value, (1000 * Math.max(seconds, 0)) / step])),
+  );
   return { states: wide, mix, from, step };
 }
 
-/** What a lane shows in the window. @param {Drawing} drawing @param {Items} items */
+/**
+ * What a lane shows in the window.
+ * @param {Drawing} drawing
+ * @param {Items} items
+ */
 function visibleStates({ scene, choice, looks, layout }, items) {
-  const states = items.states.filter(([start, end, value]) => end >= choice.from && start <= choice.to && looks[value] !== "hidden");
+  const states = items.states.filter(
+    ([start, end, value]) => end >= choice.from && start <= choice.to && looks[value] !== "hidden",
+  );
   if (items.mix.length || states.length <= layout.columns * 2) {
-    return { states, mix: items.mix.filter(([, value]) => looks[value] !== "hidden"), from: scene.from, step: scene.step };
+    return {
+      states,
+      mix: items.mix.filter(([, value]) => looks[value] !== "hidden"),
+      from: scene.from,
+      step: scene.step,
+    };
   }
   return mixStates(states, choice.from, (choice.to - choice.from) / layout.columns);
 }
@@ -56,7 +72,8 @@ function drawStates(drawing, row, lane) {
   const visible = visibleStates(drawing, scene.lanes[lane]);
   const margin = row.height >= 30 ? 7 : row.height >= 16 ? 3 : row.height >= 6 ? 0.5 : 0;
   const [top, height] = [row.top + margin, row.height - 2 * margin];
-  const color = (/** @type {number} */ value) => (looks[value] === "dimmed" ? DIMMED : palette.state(scene.texts[value]));
+  const color = (/** @type {number} */ value) =>
+    looks[value] === "dimmed" ? DIMMED : palette.state(scene.texts[value]);
   const x = (/** @type {number} */ time) => clamp(drawing.x(time), layout.left - 2, layout.right + 2);
   const paths = new Paths();
   paths.box("#f6f7f9", layout.left, top, layout.right - layout.left, height);
@@ -69,7 +86,14 @@ function drawStates(drawing, row, lane) {
     // A hairline of background tells two states of one colour apart.
     const next = visible.states[at + 1];
     const gap = right - left > 6 && next?.[2] === value && next[0] >= end ? 1 : 0;
-    paths.box(color(value), left, top + inset, Math.max(right - left - gap, least), height - inset, level + 1);
+    paths.box(
+      color(value),
+      left,
+      top + inset,
+      Math.max(right - left - gap, least),
+      height - inset,
+      level + 1,
+    );
     const clear = next && next[0] < end ? x(next[0]) : right;
     if (height - inset < 12 || clear - left < 28 || visible.mix.length || looks[value] === "dimmed") return;
     const text = fit(scene.texts[value], clear - left - 8, 11);
@@ -89,28 +113,49 @@ function drawStates(drawing, row, lane) {
     if (choice.search && looks[value] === "shown") {
       // However rare a match is, it has to be seen.
       const least = Math.max(share, Math.min(height, 4));
-      paths.box(color(value), left, top + Math.max(height - filled - least, 0), right - left, least, MAX_INSET_DEPTH + 3);
+      paths.box(
+        color(value),
+        left,
+        top + Math.max(height - filled - least, 0),
+        right - left,
+        least,
+        MAX_INSET_DEPTH + 3,
+      );
     } else if (share >= 0.1) {
       paths.box(color(value), left, top + height - filled - share, right - left, share, MAX_INSET_DEPTH + 2);
     }
     filled += share;
   }
-  if (mix.length) drawing.notes.add(`Stacked bars: each state's share of ${formatDuration(significant(visible.step, 2))}.`);
+  if (mix.length)
+    drawing.notes.add(`Stacked bars: each state's share of ${formatDuration(significant(visible.step, 2))}.`);
   paths.draw(drawing.data, { "shape-rendering": "crispEdges", class: "states" });
   drawing.data.append(labels);
-  drawing.probes.push((atX, atY) => (atY >= row.top && atY < row.top + row.height ? stateTip(drawing, row, visible, atX) : null));
+  drawing.probes.push((atX, atY) =>
+    atY >= row.top && atY < row.top + row.height ? stateTip(drawing, row, visible, atX) : null,
+  );
 }
 
-/** @param {Drawing} drawing @param {Row} row @param {ReturnType<typeof mixStates>} visible @param {number} x @returns {Tip | null} */
+/**
+ * @param {Drawing} drawing
+ * @param {Row} row
+ * @param {ReturnType<typeof mixStates>} visible
+ * @param {number} x
+ * @returns {Tip | null}
+ */
 function stateTip({ scene, outline, choice, time }, row, { states, mix, from, step }, x) {
   const where = outline.containers[row.container].name;
   const column = Math.floor((time(x) - from) / step);
   const shares = mix.filter((share) => share[0] === column).sort((a, b) => b[2] - a[2]);
   if (shares.length) {
-    const line = (/** @type {Share} */ [, value, thousandths]) => `${(thousandths / 10).toFixed(1)}%  ${scene.texts[value] || "other"}`;
-    return { title: `${where}: ${formatDuration(step)} from ${formatInstant(from + column * step, choice)}`, lines: shares.slice(0, 12).map(line) };
+    const line = (/** @type {Share} */ [, value, thousandths]) =>
+      `${(thousandths / 10).toFixed(1)}%  ${scene.texts[value] || "other"}`;
+    return {
+      title: `${where}: ${formatDuration(step)} from ${formatInstant(from + column * step, choice)}`,
+      lines: shares.slice(0, 12).map(line),
+    };
   }
-  const within = (/** @type {number} */ reach) => states.findLast(([start, end]) => start <= time(x + reach) && end >= time(x - reach));
+  const within = (/** @type {number} */ reach) =>
+    states.findLast(([start, end]) => start <= time(x + reach) && end >= time(x - reach));
   const state = within(0) ?? within(2);
   if (!state) return null;
   const [start, end, value, , details] = state;

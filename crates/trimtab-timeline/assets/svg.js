@@ -6,7 +6,12 @@ const ruler = /** @type {CanvasRenderingContext2D} */ (document.createElement("c
 
 /** @typedef {Record<string, string | number>} Attributes */
 
-/** @param {Element | null} parent @param {string} tag @param {Attributes} [attributes] @returns {SVGElement} */
+/**
+ * @param {Element | null} parent
+ * @param {string} tag
+ * @param {Attributes} [attributes]
+ * @returns {SVGElement}
+ */
 function shape(parent, tag, attributes = {}) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) {
@@ -16,11 +21,21 @@ function shape(parent, tag, attributes = {}) {
   return element;
 }
 
-/** Text whose middle is at height `y`. @param {Element} parent @param {string} text @param {number} x @param {number} y @param {Attributes} [attributes] */
+/**
+ * Text whose middle is at height `y`.
+ * @param {Element} parent
+ * @param {string} text
+ * @param {number} x
+ * @param {number} y
+ * @param {Attributes} [attributes]
+ */
 function label(parent, text, x, y, attributes = {}) {
   const size = Number(attributes["font-size"] ?? FONT_SIZE);
   // XML, and so a saved figure, has no place for control characters.
-  shape(parent, "text", { x, y: y + size * 0.35, ...attributes }).textContent = text.replace(/[\p{Cc}\ufffe\uffff]/gu, " ");
+  shape(parent, "text", { x, y: y + size * 0.35, ...attributes }).textContent = text.replace(
+    /[\p{Cc}\ufffe\uffff]/gu,
+    " ",
+  );
 }
 
 /** @param {number} value */
@@ -34,12 +49,19 @@ function textWidth(text, size = FONT_SIZE, weight = "normal") {
   return ruler.measureText(text).width;
 }
 
-/** As much of a text as fits a width, or nothing. @param {string} text @param {number} width */
+/**
+ * As much of a text as fits a width, or nothing.
+ * @param {string} text
+ * @param {number} width
+ */
 function fit(text, width, size = FONT_SIZE, weight = "normal") {
   if (text.length < 1000 && textWidth(text, size, weight) <= width) return text;
   const letters = [...text.slice(0, 400)];
   const shortened = (/** @type {number} */ count) => `${letters.slice(0, count).join("").trimEnd()}…`;
-  const count = partitionPoint([...letters.keys()], (at) => textWidth(shortened(at + 1), size, weight) <= width);
+  const count = partitionPoint(
+    [...letters.keys()],
+    (at) => textWidth(shortened(at + 1), size, weight) <= width,
+  );
   return count >= 4 ? shortened(count) : "";
 }
 
@@ -56,7 +78,13 @@ class Paths {
     else paths.set(color, [outline]);
   }
 
-  /** @param {string} color @param {number} x @param {number} y @param {number} width @param {number} height */
+  /**
+   * @param {string} color
+   * @param {number} x
+   * @param {number} y
+   * @param {number} width
+   * @param {number} height
+   */
   box(color, x, y, width, height, layer = 0) {
     this.add(color, `M${px(x)} ${px(y)}H${px(x + width)}v${px(height)}H${px(x)}z`, layer);
   }

@@ -6,17 +6,31 @@ function element(id) {
 }
 
 class Viewer {
-  /** @param {Outline} outline @param {Source} source @param {string} remark shown while there is nothing else to say */
+  /**
+   * @param {Outline} outline
+   * @param {Source} source
+   * @param {string} remark shown while there is nothing else to say
+   */
   constructor(outline, source, remark) {
     this.outline = outline;
     this.source = source;
     this.remark = remark;
     this.palette = new Palette(outline);
     /** @type {Choice} */
-    this.choice = { from: outline.start, to: outline.end, search: "", filter: "", hidden: new Set(), arrows: true };
+    this.choice = {
+      from: outline.start,
+      to: outline.end,
+      search: "",
+      filter: "",
+      hidden: new Set(),
+      arrows: true,
+    };
     /** @type {{svg: SVGElement, drawing: Drawing} | null} */
     this.figure = null;
-    /** Where the match that was last visited starts. @type {number | null} */
+    /**
+     * Where the match that was last visited starts.
+     * @type {number | null}
+     */
     this.match = null;
     this.stale = false;
     this.busy = false;
@@ -52,12 +66,25 @@ class Viewer {
     const { columns } = layout;
     const shown = choice.filter ? layout.shown : [];
     const arrows = choice.arrows ? MAX_ARROWS : 0;
-    const scene = await this.source.scene({ from, to, columns, exact: columns * 2, arrows, shown, hidden: [...choice.hidden], search });
+    const scene = await this.source.scene({
+      from,
+      to,
+      columns,
+      exact: columns * 2,
+      arrows,
+      shown,
+      hidden: [...choice.hidden],
+      search,
+    });
     this.figure = drawFigure(this.outline, scene, layout, choice, this.palette);
     element("figure").replaceChildren(this.figure.svg);
   }
 
-  /** Shows a window, kept within the trace and no shorter than its times resolve. @param {number} from @param {number} to */
+  /**
+   * Shows a window, kept within the trace and no shorter than its times resolve.
+   * @param {number} from
+   * @param {number} to
+   */
   show(from, to) {
     const { start, end } = this.outline;
     const finest = Math.max(1e-9, Math.max(Math.abs(start), Math.abs(end)) * 1e-14);
@@ -70,7 +97,10 @@ class Viewer {
     this.show(this.outline.start, this.outline.end);
   }
 
-  /** The time at `pivot`, a fraction of the width, stays where it is. @param {number} factor */
+  /**
+   * The time at `pivot`, a fraction of the width, stays where it is.
+   * @param {number} factor
+   */
   zoom(factor, pivot = 0.5) {
     const { from, to } = this.choice;
     const still = from + (to - from) * pivot;
@@ -96,18 +126,22 @@ class Viewer {
     this.choose({ search });
     if (!search) return this.say("");
     const { count } = await this.source.find(search, null);
-    if (search === this.choice.search) this.say(`${formatNumber(count)} ${count === 1 ? "match" : "matches"}`);
+    if (search === this.choice.search)
+      this.say(`${formatNumber(count)} ${count === 1 ? "match" : "matches"}`);
   }
 
   /** Goes to the next match, and from the last to the first. */
   async nextMatch() {
     const { search } = this.choice;
     if (!search) return;
-    const next = (await this.source.find(search, this.match)).next ?? (await this.source.find(search, null)).next;
+    const next =
+      (await this.source.find(search, this.match)).next ?? (await this.source.find(search, null)).next;
     if (!next) return;
     const [start, end] = next;
     this.match = start;
-    const span = Math.abs(end - start) * 5 || Math.min(this.choice.to - this.choice.from, (this.outline.end - this.outline.start) / 10);
+    const span =
+      Math.abs(end - start) * 5 ||
+      Math.min(this.choice.to - this.choice.from, (this.outline.end - this.outline.start) / 10);
     this.show((start + end - span) / 2, (start + end + span) / 2);
   }
 

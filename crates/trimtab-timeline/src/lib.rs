@@ -26,17 +26,20 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod akypuera;
 mod build;
 mod error;
+pub mod export;
 mod load;
 mod model;
 pub mod page;
 pub mod paje;
 pub mod view;
+mod warnings;
 
 pub use build::{Builder, Label, TrackId};
 pub use error::Error;
-pub use load::{Input, RUN_TIMELINE, load};
+pub use load::{Input, Options, Precision, RUN_TIMELINE, load, load_all};
 pub use model::{
     Color, Container, ContainerId, Endpoint, Event, Extra, Field, Kind, Link, Name, Sample, Scale, Seconds,
     State, Trace, Track, Type, TypeId,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
 
-use crate::{Error, Trace};
+use crate::{Error, Trace, akypuera, paje};
 
 /// The timeline in a run's folder.
 pub const RUN_TIMELINE: &str = "timeline.paje";
@@ -23,15 +23,60 @@ struct Format {
 }
 
 /// The first that recognises an input reads it. Paje takes any text, so it stays last.
-const FORMATS: &[Format] = &[Format {
-    description: "a run's folder",
-    recognises: |input| input.holds(|name| name == RUN_TIMELINE),
-    load: |input| load(&input.path.join(RUN_TIMELINE)),
-}];
+const FORMATS: &[Format] = &[
+    Format {
+        description: "a run's folder",
+        recognises: |input| input.holds(|name| name == RUN_TIMELINE),
+        load: |input| load_one(&input.path.join(RUN_TIMELINE), &input.options),
+    },
+    Format {
+        description: "Akypuera's rastro-*.rst files",
+        recognises: akypuera::recognises,
+        load: akypuera::load,
+    },
+    Format { description: "a Paje file", recognises: |input| !input.is_folder(), load: paje::load },
+];
+
+/// How much of an input's precision is kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Precision {
+    #[default]
+    Full,
+    /// What the original tools keep, so that a dump has their digits. `pj_dump` reads a variable as a 32-bit
+    /// float, and `aky_converter` holds seconds since 1970 in a 64-bit one, which is good to 238 ns.
+    Legacy,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub precision: Precision,
+    /// Clock readings from `rastro_timesync`, for Akypuera's files.
+    pub sync: Option<PathBuf>,
+}
 
 /// Reads a trace of any known kind from a file or a folder. Gzip is undone first.
 pub fn load(path: &Path) -> Result<Trace, Error> {
-    let input = Input::open(path)?;
+    load_one(path, &Options::default())
+}
+
+/// Reads a trace from each path, except that `.rst` files together make one. Each comes with its path,
+/// which for `.rst` files is their folder.
+pub fn load_all(paths: &[PathBuf], options: &Options) -> Result<Vec<(PathBuf, Trace)>, Error> {
+    let (ranks, others): (Vec<&PathBuf>, Vec<_>) =
+        paths.iter().partition(|path| akypuera::is_rank_file(&path.to_string_lossy()) && !path.is_dir());
+    let mut traces = Vec::new();
+    if let Some(first) = ranks.first() {
+        let trace = akypuera::load_ranks(ranks.iter().map(|path| Input::open(path)), options)?;
+        traces.push((first.with_file_name("."), trace));
+    }
+    for path in others {
+        traces.push((path.clone(), load_one(path, options)?));
+    }
+    Ok(traces)
+}
+
+fn load_one(path: &Path, options: &Options) -> Result<Trace, Error> {
+    let input = Input { options: options.clone(), ..Input::open(path)? };
     match FORMATS.iter().find(|format| (format.recognises)(&input)) {
         Some(format) => (format.load)(input),
         None => {
@@ -48,6 +93,7 @@ pub struct Input {
     pub head: Vec<u8>,
     /// What a folder holds, sorted. Empty for a file.
     pub entries: Vec<PathBuf>,
+    pub options: Options,
     rest: Option<Box<dyn Read + Send>>,
 }
 
@@ -58,7 +104,13 @@ impl Input {
     }
 
     fn try_open(path: &Path) -> io::Result<Self> {
-        let mut input = Input { path: path.to_owned(), head: Vec::new(), entries: Vec::new(), rest: None };
+        let mut input = Input {
+            path: path.to_owned(),
+            head: Vec::new(),
+            entries: Vec::new(),
+            options: Options::default(),
+            rest: None,
+        };
         let mut rest: Box<dyn Read + Send> = if path == Path::new("-") {
             Box::new(io::stdin())
         } else if path.is_dir() {

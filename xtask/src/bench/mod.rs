@@ -2,6 +2,7 @@
 
 mod publish;
 pub mod stats;
+mod timeline;
 
 use std::path::PathBuf;
 
@@ -22,7 +23,7 @@ pub struct Args {
 /// A section's name, and the function that measures it and returns Markdown.
 type Section = (&'static str, fn(&Args) -> Result<String>);
 
-const SECTIONS: &[Section] = &[];
+const SECTIONS: &[Section] = &[("timeline", timeline::measure)];
 
 pub fn run(args: &Args) -> Result<()> {
     let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();

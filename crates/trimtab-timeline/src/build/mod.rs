@@ -29,6 +29,17 @@ impl<T> Clone for TrackId<T> {
 
 impl<T> Copy for TrackId<T> {}
 
+impl<T> TrackId<T> {
+    /// The track's place among those of its kind.
+    pub(crate) fn index(self) -> usize {
+        self.0
+    }
+
+    pub(crate) fn at(index: usize) -> Self {
+        TrackId(index, PhantomData)
+    }
+}
+
 /// Text, or a [`Name`] made earlier, which saves a look-up in a hot loop.
 pub trait Label {
     fn name(self, builder: &mut Builder) -> Name;
@@ -127,6 +138,11 @@ impl Builder {
         self.trace.containers[container.index()].end = end;
     }
 
+    /// Gives a container extra fields, such as its host.
+    pub fn describe_container(&mut self, container: ContainerId, extra: Extra) {
+        self.trace.containers[container.index()].extra = extra;
+    }
+
     /// A container's track of states with this name, made on first use like the other tracks.
     pub fn states(&mut self, container: ContainerId, name: &str) -> TrackId<State> {
         let type_id = self.type_in(container, Kind::State, name);
@@ -190,12 +206,27 @@ impl Builder {
     pub(crate) fn keyed_link(
         &mut self,
         track: TrackId<Link>,
-        [from, to]: [Endpoint; 2],
+        ends: [Endpoint; 2],
         value: Name,
         key: &str,
         extra: Extra,
     ) {
-        let key = if key.is_empty() { Name::EMPTY } else { self.trace.names.append(key) };
+        let key = self.key(key);
+        self.add_link(track, ends, value, key, extra);
+    }
+
+    pub(crate) fn key(&mut self, key: &str) -> Name {
+        if key.is_empty() { Name::EMPTY } else { self.trace.names.append(key) }
+    }
+
+    pub(crate) fn add_link(
+        &mut self,
+        track: TrackId<Link>,
+        [from, to]: [Endpoint; 2],
+        value: Name,
+        key: Name,
+        extra: Extra,
+    ) {
         let link = Link {
             start: from.time,
             end: to.time,
@@ -255,7 +286,7 @@ impl Builder {
         name: Name,
         start: Seconds,
     ) -> ContainerId {
-        self.trace.containers.push(Container { name, type_id, parent, start, end: OPEN });
+        self.trace.containers.push(Container { name, type_id, parent, start, end: OPEN, extra: Extra::NONE });
         ContainerId(self.trace.containers.len() as u32 - 1)
     }
 

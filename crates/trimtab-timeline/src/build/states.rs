@@ -1,7 +1,7 @@
 //! States, and how they nest.
 
 use super::{Builder, Label, OPEN, TrackId};
-use crate::model::{Extra, Seconds, State};
+use crate::model::{Extra, Seconds, State, Track};
 
 /// What is known of a track of states until it is finished.
 #[derive(Debug)]
@@ -134,6 +134,13 @@ impl Builder {
         for _ in 0..self.open_states(track) {
             self.pop_state(track, time);
         }
+    }
+
+    /// Empties a track. The states that were open end at infinity.
+    pub(crate) fn take_states(&mut self, track: TrackId<State>) -> Track<State> {
+        self.stacks[track.0] = Stack::default();
+        let track = &mut self.trace.states[track.0];
+        Track { items: std::mem::take(&mut track.items), ..*track }
     }
 
     pub fn open_states(&self, track: TrackId<State>) -> usize {

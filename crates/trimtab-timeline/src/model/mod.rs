@@ -74,6 +74,7 @@ pub struct Container {
     pub parent: ContainerId,
     pub start: Seconds,
     pub end: Seconds,
+    pub extra: Extra,
 }
 
 /// The items of one type in one container, in the order of their start.

@@ -121,7 +121,7 @@ fn first_uses(trace: &Trace) -> Vec<Seconds> {
     needed
 }
 
-fn pushes_and_pops(track: &Track<State>) -> impl Iterator<Item = (Seconds, Step<'_>)> {
+pub(super) fn pushes_and_pops(track: &Track<State>) -> impl Iterator<Item = (Seconds, Step<'_>)> {
     let mut states = track.items.iter().peekable();
     let mut ends: Vec<Seconds> = Vec::new();
     iter::from_fn(move || match states.next_if(|state| state.depth as usize >= ends.len()) {

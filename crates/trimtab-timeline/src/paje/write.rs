@@ -62,7 +62,7 @@ const DEFINITIONS: [Definition; 14] = [
 
 /// The field names to which readers give a meaning, so that no extra field may have them.
 const RESERVED: &str = "Event Time Name Type Container StartContainerType EndContainerType StartContainer \
-    EndContainer Value Key Alias Color Line File Filename ContainerType EntityType SourceContainerType \
+    EndContainer Value Key Alias Color Filename ContainerType EntityType SourceContainerType \
     DestContainerType SourceContainer DestContainer";
 
 /// Writes a trace in order of time. Paje has no escapes, so `"` becomes `'` and a control character a space.
@@ -75,6 +75,10 @@ pub fn write(trace: &Trace, out: impl Write) -> io::Result<()> {
         writer.step(time.0, &step, keep_keys)?;
     }
     writer.out.flush()
+}
+
+fn items<T>(tracks: &[Track<T>]) -> impl Iterator<Item = &T> {
+    tracks.iter().flat_map(|track| &track.items)
 }
 
 fn keys_are_distinct(trace: &Trace) -> bool {
@@ -147,10 +151,11 @@ impl<'a, W: Write> Writer<'a, W> {
         for line in 0..DEFINITIONS.len() {
             self.define(line, &(line, Vec::new()))?;
         }
-        self.define_variants(Line::Push, &trace.states, |state| state.extra)?;
-        self.define_variants(Line::Set, &trace.variables, |sample| sample.extra)?;
-        self.define_variants(Line::Event, &trace.events, |event| event.extra)?;
-        self.define_variants(Line::StartLink, &trace.links, |link| link.extra)?;
+        self.define_variants(Line::Push, items(&trace.states).map(|state| state.extra))?;
+        self.define_variants(Line::Set, items(&trace.variables).map(|sample| sample.extra))?;
+        self.define_variants(Line::Event, items(&trace.events).map(|event| event.extra))?;
+        self.define_variants(Line::StartLink, items(&trace.links).map(|link| link.extra))?;
+        self.define_variants(Line::Create, trace.containers.iter().map(|container| container.extra))?;
         self.types()
     }
 
@@ -159,13 +164,8 @@ impl<'a, W: Write> Writer<'a, W> {
         (line as usize, fields.map(|(name, value)| (name, value.as_int().is_some())).collect())
     }
 
-    fn define_variants<T>(
-        &mut self,
-        line: Line,
-        tracks: &[Track<T>],
-        extra: fn(&T) -> Extra,
-    ) -> io::Result<()> {
-        for extra in tracks.iter().flat_map(|track| &track.items).map(extra).filter(|&it| it != Extra::NONE) {
+    fn define_variants(&mut self, line: Line, extras: impl Iterator<Item = Extra>) -> io::Result<()> {
+        for extra in extras.filter(|&extra| extra != Extra::NONE) {
             let variant = self.variant(line, extra);
             if !self.variants.contains_key(&variant) {
                 let number = DEFINITIONS.len() + self.variants.len();
@@ -241,10 +241,13 @@ impl<'a, W: Write> Writer<'a, W> {
         Ok(())
     }
 
+    fn number(&self, line: Line, extra: Extra) -> usize {
+        if extra == Extra::NONE { line as usize } else { self.variants[&self.variant(line, extra)] }
+    }
+
     /// Writes the words that every item's line starts with.
     fn begin(&mut self, line: Line, extra: Extra, time: f64, at: ContainerId, of: Alias) -> io::Result<()> {
-        let number =
-            if extra == Extra::NONE { line as usize } else { self.variants[&self.variant(line, extra)] };
+        let number = self.number(line, extra);
         write!(self.out, "{number} {time} {} {of}", Alias::Container(at))
     }
 
@@ -258,14 +261,10 @@ impl<'a, W: Write> Writer<'a, W> {
         match *step {
             Step::Create(id) => {
                 let it = trace.container(id);
+                extra = it.extra;
+                let number = self.number(Line::Create, extra);
                 let (of, parent) = (Alias::Type(it.type_id), Alias::Container(it.parent));
-                write!(
-                    self.out,
-                    "{} {} {} {of} {parent}",
-                    Line::Create as u8,
-                    it.start.0,
-                    Alias::Container(id)
-                )?;
+                write!(self.out, "{} {} {} {of} {parent}", number, it.start.0, Alias::Container(id))?;
                 self.text(it.name)?;
             }
             Step::Destroy(id) => {

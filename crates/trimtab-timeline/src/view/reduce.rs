@@ -112,7 +112,7 @@ pub(super) fn mix<'a>(
             column += 1;
             edge = grid.edge(column + 1);
         }
-        let mut spend = |column: &mut Column, seconds: f64| {
+        let spend = |column: &mut Column, seconds: f64| {
             column.add(value, seconds);
             if let Some(&(_, parent)) = around.last() {
                 column.add(parent, -seconds);

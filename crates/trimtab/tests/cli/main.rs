@@ -1,6 +1,8 @@
 //! The command line, used as a person would use it. One module per topic.
 #![allow(clippy::unwrap_used)]
 
+mod timeline;
+
 use std::process::{Command, ExitCode};
 
 use testkit::{run, run_suite, trial};
@@ -10,8 +12,11 @@ fn trimtab() -> Command {
 }
 
 fn main() -> ExitCode {
-    let trials = [vec![trial("an_unknown_command_is_refused", &[], || {
-        run(trimtab().arg("frobnicate")).refused("frobnicate");
-    })]];
+    let trials = [
+        vec![trial("an_unknown_command_is_refused", &[], || {
+            run(trimtab().arg("frobnicate")).refused("frobnicate");
+        })],
+        timeline::trials(),
+    ];
     run_suite(trials.into_iter().flatten().collect())
 }

@@ -1,8 +1,10 @@
 //! `trimtab trace`: one file per subcommand.
 
 mod convert;
+mod dump;
+mod files;
+mod view;
 
-use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -15,19 +17,22 @@ use crate::output;
 pub enum Command {
     /// Write a trace as Paje, Perfetto or CSV.
     Convert(convert::Args),
+    /// Print a trace as pj_dump does.
+    Dump(dump::Args),
+    /// Show traces in a browser.
+    View(view::Args),
 }
 
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
             Command::Convert(args) => convert::run(&args),
+            Command::Dump(args) => dump::run(&args),
+            Command::View(args) => view::run(&args),
         }
     }
 }
 
-/// Loads a trace of any kind and prints its warnings.
-fn load(path: &Path) -> Result<Trace> {
-    let trace = trimtab_timeline::load(path)?;
+fn print_warnings(trace: &Trace) {
     trace.warnings().iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
-    Ok(trace)
 }
