@@ -31,6 +31,7 @@ impl Communicator {
 
 pub struct Communicators {
     mpi: Mpi,
+    world: Arc<Communicator>,
     live: Map<Handle, Arc<Communicator>>,
     /// How many communicators each combination of parent and members has had.
     generations: Map<u64, u64>,
@@ -41,20 +42,22 @@ pub struct Communicators {
 
 impl Communicators {
     pub fn new(mpi: Mpi, world_size: u32) -> Communicators {
-        let mut all = Communicators {
-            mpi,
-            live: Map::default(),
-            generations: Map::default(),
-            count: 0,
-            unannounced: vec![],
-        };
-        all.insert(mpi.abi.comm_world, 0, false, (0..world_size as c_int).collect());
-        all
+        let world = Arc::new(Communicator {
+            index: 0,
+            id: 0,
+            is_inter: false,
+            peers: (0..world_size as c_int).collect(),
+        });
+        let (live, generations) = Default::default();
+        Communicators { mpi, unannounced: vec![world.id], world, live, generations, count: 1 }
     }
 
     /// Looks up a communicator that MPI has just accepted. Some, such as `MPI_COMM_SELF`, are first met here.
     #[inline]
     pub fn get(&mut self, comm: Handle) -> &Arc<Communicator> {
+        if comm == self.mpi.abi.comm_world {
+            return &self.world;
+        }
         if !self.live.contains_key(&comm) {
             self.created(comm, None);
         }
@@ -88,7 +91,7 @@ impl Communicators {
     fn insert(&mut self, comm: Handle, lineage: u64, is_inter: bool, peers: Arc<[c_int]>) {
         let generation = self.generations.entry(lineage).or_default();
         *generation += 1;
-        let id = if self.count == 0 { 0 } else { hash::of((lineage, *generation)) };
+        let id = hash::of((lineage, *generation));
         self.live.insert(comm, Arc::new(Communicator { index: self.count, id, is_inter, peers }));
         self.unannounced.push(id);
         self.count += 1;

@@ -9,6 +9,7 @@ use crate::symbols::{self, Function};
 
 /// Any valid tag would do: the tracer's messages have a communicator of their own.
 const TAG: usize = 0x7454;
+const THREAD_MULTIPLE: c_int = 3;
 /// Polls before a waiter offers its core to a peer that may need it.
 const SPINS: u32 = 64;
 
@@ -46,6 +47,13 @@ impl Mpi {
         pmpi!(Comm_rank(self.abi.comm_world.0, &raw mut rank))?;
         pmpi!(Comm_size(self.abi.comm_world.0, &raw mut size))?;
         Some((rank, size))
+    }
+
+    /// Whether threads may call MPI at the same time.
+    pub fn is_concurrent(&self) -> bool {
+        let mut level = THREAD_MULTIPLE;
+        pmpi!(Query_thread(&raw mut level));
+        level >= THREAD_MULTIPLE
     }
 
     #[inline]

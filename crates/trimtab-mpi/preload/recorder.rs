@@ -1,4 +1,4 @@
-//! What a rank remembers between calls, and how that becomes records. It sits behind one lock.
+//! What a rank remembers between calls, and how that becomes records.
 
 use std::ffi::c_int;
 use std::sync::Arc;
@@ -116,7 +116,7 @@ impl Recorder {
         self.put(Record::Call { call, start_ns, end_ns });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn put(&mut self, record: Record) {
         if !self.comms.unannounced.is_empty() {
             self.announce();

@@ -6,11 +6,11 @@
 use std::ffi::c_int;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{fs, io};
 
 use crate::clock::Peers;
 use crate::comms::Communicators;
+use crate::exclusive::{Exclusive, Guard};
 use crate::intercept::Invocation;
 use crate::mpi::Mpi;
 use crate::recorder::{Persistent, Posted, Recorder, Span};
@@ -20,13 +20,15 @@ use crate::shared::call::{Call, Role};
 use crate::shared::format::{Ending, Record, word};
 use crate::shared::settings::DEFAULT_BYTES_PER_RANK;
 use crate::sink::{Header, Sink};
-use crate::sys::{now_ns, warn};
+use crate::stopwatch::Stopwatch;
+use crate::sys::warn;
 
 pub struct Tracer {
     pub mpi: Mpi,
     header: Header,
     peers: Option<Peers>,
-    recorder: Mutex<Recorder>,
+    stopwatch: Stopwatch,
+    recorder: Exclusive<Recorder>,
     /// Set once the records have ended. Relaxed, because a thread that misses it finds the sink closed.
     stopped: AtomicBool,
     finalized: AtomicBool,
@@ -38,6 +40,7 @@ impl Tracer {
         let unknown = || io::Error::other("this MPI library is neither Open MPI nor of the MPICH family");
         let mpi = Mpi::detect().ok_or_else(unknown)?;
         let (rank, size) = mpi.rank_and_size().ok_or_else(unknown)?;
+        let stopwatch = Stopwatch::calibrate();
         let job = roster::job_folder(folder, size);
         let path = roster::trace_file(&job, rank);
         let max_size = max_bytes.map_or(DEFAULT_BYTES_PER_RANK, |bytes| bytes / u64::from(size.max(1)));
@@ -55,9 +58,12 @@ impl Tracer {
             header.set_trip(word::FIRST_TRIP, trip);
         }
         let mut recorder = Recorder::new(sink, Communicators::new(mpi, size));
-        recorder.call(Span { call: init, thread: 0, start_ns, end_ns: now_ns() }, |_| {});
+        recorder.call(Span { call: init, thread: 0, start_ns, end_ns: stopwatch.now_ns() }, |_| {});
         let (stopped, finalized) = Default::default();
-        Ok(Tracer { mpi, header, peers, recorder: Mutex::new(recorder), stopped, finalized })
+        // SAFETY: guards are taken only within an MPI call, one at a time, and none is held while the call is
+        // forwarded. Below MPI_THREAD_MULTIPLE the standard forbids two such calls at once.
+        let recorder = unsafe { Exclusive::new(recorder, mpi.is_concurrent()) };
+        Ok(Tracer { mpi, header, peers, stopwatch, recorder, stopped, finalized })
     }
 
     /// The roster if this rank is on it, or else an empty one.
@@ -73,8 +79,8 @@ impl Tracer {
     }
 
     #[inline]
-    pub fn recorder(&self) -> MutexGuard<'_, Recorder> {
-        let recorder = self.recorder.lock().unwrap_or_else(PoisonError::into_inner);
+    pub fn recorder(&self) -> Guard<'_, Recorder> {
+        let recorder = self.recorder.lock();
         if !recorder.sink.is_open() {
             self.stopped.store(true, Ordering::Relaxed);
         }
@@ -83,10 +89,10 @@ impl Tracer {
 
     #[inline]
     pub fn timed(&self, invocation: &Invocation, thread: u32) -> (Span, c_int) {
-        let start_ns = now_ns();
+        let start_ns = self.stopwatch.now_ns();
         self.header.open_call(thread, invocation.call, start_ns);
         let result = invocation.forward();
-        (Span { call: invocation.call, thread, start_ns, end_ns: now_ns() }, result)
+        (Span { call: invocation.call, thread, start_ns, end_ns: self.stopwatch.now_ns() }, result)
     }
 
     #[inline]
@@ -231,7 +237,7 @@ impl Tracer {
 
     #[cold]
     fn finalize(&self, invocation: &Invocation, thread: u32) -> c_int {
-        let start_ns = now_ns();
+        let start_ns = self.stopwatch.now_ns();
         self.header.open_call(thread, Call::Finalize, start_ns);
         // The peers count on this rank, even if its own records have ended.
         if let Some(peers) = self.peers.as_ref().filter(|_| !self.finalized.swap(true, Ordering::Relaxed)) {
@@ -242,7 +248,8 @@ impl Tracer {
         }
         let result = invocation.forward();
         let mut recorder = self.recorder();
-        recorder.call(Span { call: Call::Finalize, thread, start_ns, end_ns: now_ns() }, |_| {});
+        recorder
+            .call(Span { call: Call::Finalize, thread, start_ns, end_ns: self.stopwatch.now_ns() }, |_| {});
         recorder.sink.end(Ending::Finalized);
         result
     }

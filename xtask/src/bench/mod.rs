@@ -2,6 +2,7 @@
 
 mod publish;
 pub mod stats;
+mod timeline;
 mod tracer;
 
 use std::path::PathBuf;
@@ -23,7 +24,7 @@ pub struct Args {
 /// A section's name, and the function that measures it and returns Markdown.
 type Section = (&'static str, fn(&Args) -> Result<String>);
 
-const SECTIONS: &[Section] = &[("tracer", tracer::measure)];
+const SECTIONS: &[Section] = &[("timeline", timeline::measure), ("tracer", tracer::measure)];
 
 pub fn run(args: &Args) -> Result<()> {
     let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();

@@ -125,7 +125,8 @@ pub struct Codec {
 }
 
 impl Codec {
-    #[inline]
+    // Always inlined, since nearly every caller knows the kind of record.
+    #[inline(always)]
     pub fn encode(&mut self, record: Record, out: &mut Vec<u8>) {
         let optional = |bytes: Option<u64>| bytes.map_or(0, |bytes| bytes.wrapping_add(1));
         match record {
@@ -193,7 +194,7 @@ fn advanced(from: u64, difference: u64) -> u64 {
     from.wrapping_add(difference >> 1 ^ (difference & 1).wrapping_neg())
 }
 
-#[inline]
+#[inline(always)]
 fn put<const N: usize>(out: &mut Vec<u8>, numbers: [u64; N]) {
     for mut number in numbers {
         while number >= 0x80 {
@@ -204,7 +205,7 @@ fn put<const N: usize>(out: &mut Vec<u8>, numbers: [u64; N]) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn put_message<const N: usize>(out: &mut Vec<u8>, kind: u64, envelope: Envelope, rest: [u64; N]) {
     put(out, [kind, envelope.comm.into(), envelope.peer.into(), envelope.tag.into()]);
     put(out, rest);

@@ -1,11 +1,11 @@
 //! The tables of messages and batches as CSV. Their columns are the keys that JSON has.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 
 use serde::Serialize;
 
 use super::{Batch, Message};
+use crate::export::csv::inert;
 
 pub trait Row: Serialize {
     /// Spelt out, because a table with no rows still has a header.
@@ -19,7 +19,7 @@ impl Row for Message<'_> {
         "from,to,bytes,tag,communicator,sent_s,received_s,transfer_s,late_sender_s,late_receiver_s,batch";
 
     fn write(&self, csv: &mut csv::Writer<impl Write>) -> csv::Result<()> {
-        csv.serialize(Message { from: &as_text(self.from), to: &as_text(self.to), ..*self })
+        csv.serialize(Message { from: &inert(self.from), to: &inert(self.to), ..*self })
     }
 }
 
@@ -28,7 +28,7 @@ impl Row for Batch<'_> {
         "batch,from,to,messages,bytes,first_sent_s,last_sent_s,first_received_s,last_received_s";
 
     fn write(&self, csv: &mut csv::Writer<impl Write>) -> csv::Result<()> {
-        csv.serialize(Batch { from: &as_text(self.from), to: &as_text(self.to), ..*self })
+        csv.serialize(Batch { from: &inert(self.from), to: &inert(self.to), ..*self })
     }
 }
 
@@ -41,9 +41,4 @@ pub fn write_csv<R: Row>(rows: &[R], mut out: impl Write) -> io::Result<()> {
         other => io::Error::other(format!("{other:?}")),
     })?;
     csv.flush()
-}
-
-/// Keeps a spreadsheet from taking a name for a formula.
-fn as_text(name: &str) -> Cow<'_, str> {
-    if name.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{name}").into() } else { name.into() }
 }

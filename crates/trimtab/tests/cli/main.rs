@@ -1,6 +1,7 @@
 //! The command line, used as a person would use it. One module per topic.
 #![allow(clippy::unwrap_used)]
 
+mod timeline;
 mod tracer;
 
 use std::process::{Command, ExitCode};
@@ -13,10 +14,11 @@ fn trimtab() -> Command {
 
 fn main() -> ExitCode {
     let trials = [
-        tracer::trials(),
         vec![trial("an_unknown_command_is_refused", &[], || {
             run(trimtab().arg("frobnicate")).refused("frobnicate");
         })],
+        timeline::trials(),
+        tracer::trials(),
     ];
     run_suite(trials.into_iter().flatten().collect())
 }

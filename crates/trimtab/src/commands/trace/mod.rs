@@ -1,10 +1,12 @@
 //! `trimtab trace`: one file per subcommand.
 
 mod convert;
+mod dump;
+mod files;
 mod record;
 mod stats;
+mod view;
 
-use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -21,6 +23,10 @@ pub enum Command {
     Stats(stats::Args),
     /// Write a trace as Paje, Perfetto or CSV.
     Convert(convert::Args),
+    /// Print a trace as pj_dump does.
+    Dump(dump::Args),
+    /// Show traces in a browser.
+    View(view::Args),
 }
 
 impl Command {
@@ -29,17 +35,12 @@ impl Command {
             Command::Record(args) => record::run(&args),
             Command::Stats(args) => stats::run(&args),
             Command::Convert(args) => convert::run(&args),
+            Command::Dump(args) => dump::run(&args),
+            Command::View(args) => view::run(&args),
         }
     }
 }
 
-/// Loads a trace of any kind and prints its warnings.
-fn load(path: &Path) -> Result<Trace> {
-    let trace = trimtab_timeline::load(path)?;
-    warn(&trace);
-    Ok(trace)
-}
-
-fn warn(trace: &Trace) {
+fn print_warnings(trace: &Trace) {
     trace.warnings().iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
 }

@@ -1,19 +1,20 @@
 //! `trimtab trace stats`
 
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use trimtab_timeline::Precision;
 use trimtab_timeline::mpi::{self, Recording};
 use trimtab_timeline::stats::{Messages, Row, Stats, write_csv};
 
+use super::files::Inputs;
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A trace file or folder.
-    input: PathBuf,
+    #[command(flatten)]
+    inputs: Inputs,
     /// Print one whole table, as CSV, in place of the summary.
     #[arg(long)]
     table: Option<Table>,
@@ -31,12 +32,11 @@ enum Table {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let Recording { trace, jobs } = if mpi::is_recording(&args.input) {
-        let recording = mpi::read(&args.input)?;
-        super::warn(&recording.trace);
-        recording
-    } else {
-        Recording { trace: super::load(&args.input)?, jobs: Vec::new() }
+    let Recording { trace, jobs } = match &args.inputs.paths[..] {
+        [folder] if mpi::is_recording(folder) => {
+            mpi::read(folder).inspect(|recording| super::print_warnings(&recording.trace))?
+        }
+        _ => Recording { trace: args.inputs.load_one(Precision::Full)?, jobs: Vec::new() },
     };
     match args.table {
         None => output::result(&Stats::of(&trace, jobs), args.json),

@@ -15,6 +15,7 @@ pub fn trials() -> Vec<Trial> {
         under(Mpi::OpenMpi, "hosts_that_share_no_folder", &[], no_shared_folder),
         under(Mpi::OpenMpi, "records_cross_the_window_and_stop_at_the_limit", &[], size_limit),
         under(Mpi::OpenMpi, "a_terminated_job_is_still_reported", &[], terminated),
+        under(Mpi::OpenMpi, "a_full_disk_ends_the_trace_and_not_the_job", &[Need::Root], full_disk),
         trial("tracer::an_unknown_mpi_runs_untraced", &[], unknown_mpi),
         trial("tracer::the_command_keeps_its_exit_status", &[], exit_status),
     ];
@@ -102,6 +103,17 @@ fn size_limit(bed: &Bed) {
     let stats = bed.stats();
     assert_eq!(stats["jobs"][0]["matched_messages"], calls(&stats, "MPI_Sendrecv"));
     assert_eq!(of_ranks(&stats, "alignment"), ["reference", "start_and_end"]);
+}
+
+fn full_disk(bed: &Bed) {
+    let script = r#"mkdir small && mount -t tmpfs -o size=2m tmpfs small &&
+        "$0" trace record --out small -- "$@" && cp -r small trace"#;
+    let private =
+        ["unshare", "--mount", "sh", "-c", script, env!("CARGO_BIN_EXE_trimtab")].map(str::to_owned);
+    let job = [&private[..], &bed.job(&["-n", "2", &bed.compile("patterns.c"), "flood"])].concat();
+    let ran = run(&mut bed.untraced(&job)).succeeded();
+    assert!(ran.stdout.starts_with("200000 ") && ran.stderr.contains("No space left"), "{ran:?}");
+    assert_eq!(of_ranks(&bed.stats(), "stop"), ["write_failed"; 2]);
 }
 
 fn terminated(bed: &Bed) {

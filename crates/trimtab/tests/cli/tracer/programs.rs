@@ -52,6 +52,14 @@ fn every_kind_of_call(bed: &Bed) {
     assert!(table.contains("\nrank 2,rank 1,64,1,"), "world ranks on a reordered communicator: {table}");
     let text = run(trimtab().args(["trace", "stats"]).arg(bed.out())).succeeded().stdout;
     assert!(["Load imbalance", "From \\ to", "Error bound"].iter().all(|part| text.contains(part)), "{text}");
+
+    // The messages survive a trip through Paje, which is read as any other trace is.
+    let paje = bed.path().join("copy.paje");
+    run(trimtab().args(["trace", "convert"]).arg(bed.out()).arg("--out").arg(&paje)).succeeded();
+    assert_eq!(
+        run(trimtab().args(["trace", "stats", "--table", "messages"]).arg(paje)).succeeded().stdout,
+        table
+    );
 }
 
 fn threads(bed: &Bed) {
