@@ -42,19 +42,20 @@ impl<'a> Batch<'a> {
     }
 }
 
-/// Numbers the batches of one pair's messages, which are in order of arrival, going on from `count`.
-pub(super) fn number(messages: &mut [Message], count: &mut usize) {
+/// Cuts one pair's messages, which are in order of arrival, into batches.
+pub(super) fn split<'m, 'a>(
+    mut messages: &'m mut [Message<'a>],
+) -> impl Iterator<Item = &'m mut [Message<'a>]> {
     let mut gaps: Vec<f64> = messages.windows(2).map(|two| two[1].received_s - two[0].received_s).collect();
     gaps.sort_unstable_by(f64::total_cmp);
     let quartile = gaps.get(gaps.len().saturating_sub(1) / 4).copied().unwrap_or(0.0);
     let longest_gap_s = (GAP_FACTOR * quartile).min(fastest_s(messages) / 2.0).max(0.0);
-    let (mut first_arrival_s, mut last_arrival_s) = (f64::NEG_INFINITY, f64::NEG_INFINITY);
-    for message in messages {
-        if message.sent_s >= first_arrival_s || message.received_s - last_arrival_s > longest_gap_s {
-            first_arrival_s = message.received_s;
-            *count += 1;
-        }
-        last_arrival_s = message.received_s;
-        message.batch = *count;
-    }
+    std::iter::from_fn(move || {
+        let first_arrival_s = messages.first()?.received_s;
+        let joins = |two: &&[Message]| {
+            two[1].sent_s < first_arrival_s && two[1].received_s - two[0].received_s <= longest_gap_s
+        };
+        let length = 1 + messages.windows(2).take_while(joins).count();
+        messages.split_off_mut(..length)
+    })
 }

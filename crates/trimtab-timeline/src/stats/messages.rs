@@ -21,6 +21,7 @@ pub struct Message<'a> {
     pub late_sender_s: f64,
     /// How long the sender was held before the receiver entered the call that took this.
     pub late_receiver_s: f64,
+    /// Batches are numbered from 1, in order of arrival.
     pub batch: usize,
     #[serde(skip)]
     pub(super) link: &'a Link,
@@ -36,9 +37,11 @@ impl<'a> Messages<'a> {
         let mut messages: Vec<Message> = links.map(|link| Message::new(trace, link)).collect();
         blame(trace, &mut messages);
         messages.sort_by(|a, b| a.pair().cmp(&b.pair()).then(a.link.end.total_cmp(&b.link.end)));
-        let mut batches = 0;
-        for pair in messages.chunk_by_mut(|a, b| a.pair() == b.pair()) {
-            batches::number(pair, &mut batches);
+        let pairs = messages.chunk_by_mut(|a, b| a.pair() == b.pair());
+        let mut batches: Vec<&mut [Message]> = pairs.flat_map(batches::split).collect();
+        batches.sort_by(|a, b| a[0].link.end.total_cmp(&b[0].link.end));
+        for (number, batch) in (1..).zip(batches) {
+            batch.iter_mut().for_each(|message| message.batch = number);
         }
         Messages(messages)
     }
@@ -48,7 +51,9 @@ impl<'a> Messages<'a> {
     }
 
     pub fn batches(&self) -> Vec<Batch<'a>> {
-        self.0.chunk_by(|a, b| a.batch == b.batch).map(Batch::new).collect()
+        let mut batches: Vec<Batch> = self.0.chunk_by(|a, b| a.batch == b.batch).map(Batch::new).collect();
+        batches.sort_unstable_by_key(|batch| batch.batch);
+        batches
     }
 
     pub fn in_order_sent(mut self) -> Vec<Message<'a>> {

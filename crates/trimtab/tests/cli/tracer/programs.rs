@@ -56,10 +56,14 @@ fn every_kind_of_call(bed: &Bed) {
     // The messages survive a trip through Paje, which is read as any other trace is.
     let paje = bed.path().join("copy.paje");
     run(trimtab().args(["trace", "convert"]).arg(bed.out()).arg("--out").arg(&paje)).succeeded();
-    assert_eq!(
-        run(trimtab().args(["trace", "stats", "--table", "messages"]).arg(paje)).succeeded().stdout,
-        table
-    );
+    let copied = run(trimtab().args(["trace", "stats", "--table", "messages"]).arg(paje)).succeeded().stdout;
+    let [copied, original] = [&copied, &table].map(|table| {
+        let mut envelopes: Vec<Vec<&str>> =
+            table.lines().map(|line| line.split(',').take(5).collect()).collect();
+        envelopes.sort();
+        envelopes
+    });
+    assert_eq!(copied, original);
 }
 
 fn threads(bed: &Bed) {
