@@ -41,13 +41,17 @@ class Palette {
   /** @param {Outline} outline */
   constructor({ legend, lanes }) {
     let next = 0;
+    const asked = new Set();
     /** @type {Map<string, string>} */
     this.colors = new Map([["", OTHER]]);
     /** Where each value stands in a stack. */
     this.order = new Map(legend.map(({ name }, at) => [name, at]));
     for (const { name, color } of legend) {
       const fixed = FIXED_COLORS.find(([pattern]) => pattern.test(name))?.[1];
-      this.colors.set(name, color ?? fixed ?? STATE_COLORS[next++ % STATE_COLORS.length]);
+      // A trace that gives two values one colour would leave them impossible to tell apart.
+      const own = color && !asked.has(color) ? softened(color) : null;
+      asked.add(color);
+      this.colors.set(name, own ?? fixed ?? STATE_COLORS[next++ % STATE_COLORS.length]);
     }
     const variables = new Set(lanes.filter((lane) => lane.kind === "variable").map((lane) => lane.name));
     this.plots = new Map([...variables].map((name, at) => [name, PLOT_COLORS[at % PLOT_COLORS.length]]));
@@ -73,6 +77,21 @@ class Palette {
  * @param {string} color
  */
 function inkOn(color) {
-  const [red, green, blue] = [1, 3, 5].map((at) => parseInt(color.slice(at, at + 2), 16));
+  const [red, green, blue] = channels(color);
   return 0.299 * red + 0.587 * green + 0.114 * blue > 135 ? INK : "#fff";
+}
+
+/** @param {string} color */
+function channels(color) {
+  return [1, 3, 5].map((at) => parseInt(color.slice(at, at + 2), 16));
+}
+
+/**
+ * Many tracers ask for pure red or blue, on which arrows and text are lost. The hue is kept.
+ * @param {string} color
+ */
+function softened(color) {
+  const parts = channels(color);
+  if (Math.min(...parts) > 32) return color;
+  return `#${parts.map((part) => Math.round(88 + part * 0.57).toString(16)).join("")}`;
 }

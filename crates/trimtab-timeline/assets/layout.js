@@ -3,7 +3,7 @@
 const INDENT = 12;
 const TICK_ROOM = 50;
 /** Columns times rows. More would take too long to draw. */
-const CELL_BUDGET = 12000;
+const CELL_BUDGET = 8000;
 const natural = new Intl.Collator("en", { numeric: true });
 
 /**
@@ -130,6 +130,6 @@ function layOut(outline, filter, width) {
   });
   const left = Math.round(Math.min(Math.max(labels, plots ? 140 : 0), 240, width / 3));
   const right = width - 18;
-  const columns = Math.round(clamp(CELL_BUDGET / (tracks + plots), 24, Math.max((right - left) / 2, 24)));
+  const columns = Math.round(clamp(CELL_BUDGET / (tracks + plots), 24, Math.max((right - left) / 4, 24)));
   return { rows, shown, anchors, left, right, width, top, bottom, columns };
 }

@@ -138,9 +138,14 @@ function drawPlot(drawing, row, samples, scale) {
   const [indent, middle] = [row.indent * INDENT, (top + bottom) / 2];
   const scaleText = [unit, log ? "log" : ""].filter(Boolean).join(", ");
   const room = layout.left - indent - TICK_ROOM + 8;
-  label(frame, fit(name, room), indent, scaleText ? middle - 7 : middle);
+  const lines = wrap(name, room);
+  const first = middle - 7.5 * (lines.length - (scaleText ? 0 : 1));
+  lines.forEach((text, at) => label(frame, text, indent, first + 15 * at));
   if (scaleText)
-    label(frame, fit(`(${scaleText})`, room, 11), indent, middle + 8, { "font-size": 11, fill: SOFT });
+    label(frame, fit(`(${scaleText})`, room, 11), indent, first + 15 * lines.length, {
+      "font-size": 11,
+      fill: SOFT,
+    });
 
   const stretches = stepOutlines(samples, end, x, y);
   const zero = px(y(0));

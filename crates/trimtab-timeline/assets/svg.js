@@ -97,3 +97,18 @@ class Paths {
     });
   }
 }
+
+/**
+ * A text on one line, or on two if it is too wide.
+ * @param {string} text
+ * @param {number} width
+ */
+function wrap(text, width) {
+  const words = text.split(" ");
+  const fitting = partitionPoint(
+    [...words.keys()],
+    (at) => textWidth(words.slice(0, at + 1).join(" ")) <= width,
+  );
+  const lines = [words.slice(0, fitting).join(" "), words.slice(fitting).join(" ")];
+  return lines.filter(Boolean).map((line) => fit(line, width));
+}

@@ -70,7 +70,7 @@ class Viewer {
       from,
       to,
       columns,
-      exact: columns * 2,
+      exact: columns * BOXES_PER_COLUMN,
       arrows,
       shown,
       hidden: [...choice.hidden],

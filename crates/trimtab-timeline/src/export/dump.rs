@@ -202,9 +202,15 @@ impl<'a, W: Write> Dump<'a, W> {
         let states =
             if self.options.flatten { Cow::Owned(flattened(&track.items)) } else { Cow::from(&track.items) };
         let states = &states[..states.partition_point(|state| state.start <= self.stop)];
+        let mut depths: Vec<Vec<u8>> = Vec::new();
         for state in self.window(states.len(), |at| states[at].start).map(|at| &states[at]) {
             self.period(&prefix, state.start, state.end);
-            self.number(state.depth.into());
+            while depths.len() <= state.depth as usize {
+                let mut text = b", ".to_vec();
+                fixed(&mut text, depths.len() as f64, self.options.decimals);
+                depths.push(text);
+            }
+            self.buffer.extend_from_slice(&depths[state.depth as usize]);
             self.text(self.trace.text(state.value));
             self.end_line(state.extra)?;
         }

@@ -103,6 +103,7 @@ pub struct Trace {
 }
 
 impl Trace {
+    #[inline]
     pub fn text(&self, name: Name) -> &str {
         self.names.get(name)
     }

@@ -33,6 +33,7 @@ impl Default for Names {
     }
 }
 
+#[inline]
 fn slice<'a>(text: &'a str, bounds: &[usize], name: Name) -> &'a str {
     &text[bounds[name.0 as usize]..bounds[name.0 as usize + 1]]
 }
@@ -42,6 +43,7 @@ impl Names {
         self.bounds.len() - 1
     }
 
+    #[inline]
     pub fn get(&self, name: Name) -> &str {
         slice(&self.text, &self.bounds, name)
     }

@@ -185,6 +185,7 @@ impl Definitions {
     }
 
     /// Makes sense of the words of a line, of which there is at least one.
+    #[inline]
     pub fn record<'a>(&'a self, words: &'a [&'a str]) -> Result<Record<'a>, Fault> {
         if self.open.is_some() {
             return Err("the definition above lacks its %EndEventDef".into());
@@ -230,6 +231,7 @@ pub(super) struct Record<'a> {
 
 impl<'a> Record<'a> {
     /// A field's text, which is empty if the event has no such field.
+    #[inline]
     pub fn get(self, role: Role) -> &'a str {
         match self.definition.places[role as usize] {
             0 => "",
@@ -237,11 +239,13 @@ impl<'a> Record<'a> {
         }
     }
 
+    #[inline]
     pub fn number(self, role: Role) -> Result<f64, Fault> {
         let text = self.get(role);
         fast_float2::parse(text).map_err(|_| format!("the {role:?} field, {}, is not a number", quoted(text)))
     }
 
+    #[inline]
     pub fn time(self) -> Result<Seconds, Fault> {
         // The bound keeps every sum and difference of times finite.
         match self.number(Role::Time)? {
@@ -250,6 +254,7 @@ impl<'a> Record<'a> {
         }
     }
 
+    #[inline]
     pub fn extra(self, builder: &mut Builder) -> Extra {
         if self.definition.extras.is_empty() {
             return Extra::NONE;

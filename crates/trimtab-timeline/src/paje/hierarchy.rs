@@ -11,11 +11,26 @@ use crate::{Builder, Color, ContainerId, Kind, Name, Scale, Seconds, TypeId};
 struct Directory<T> {
     /// Also whether the key is the thing's identifier: its alias, or its name if it has no alias.
     entries: HashMap<Box<str>, (T, bool)>,
+    /// The same for the short keys that nearly every line uses, which compare as one number.
+    short: HashMap<u64, T>,
+}
+
+/// A key of up to eight bytes as a number. No word holds a NUL, so no two share one.
+#[inline]
+fn packed(key: &str) -> Option<u64> {
+    let key = key.as_bytes();
+    match (key.len(), key.first_chunk(), key.last_chunk()) {
+        (9.., ..) => None,
+        (length, Some(&first), Some(&last)) => Some(
+            u64::from(u32::from_le_bytes(first)) | u64::from(u32::from_le_bytes(last)) << (8 * (length - 4)),
+        ),
+        _ => Some(key.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))),
+    }
 }
 
 impl<T> Default for Directory<T> {
     fn default() -> Self {
-        Directory { entries: HashMap::default() }
+        Directory { entries: HashMap::default(), short: HashMap::default() }
     }
 }
 
@@ -25,11 +40,23 @@ fn identifier<'a>(record: Record<'a>) -> &'a str {
 
 impl<T: Copy> Directory<T> {
     fn with_root(root: T) -> Self {
-        Directory { entries: ["0", "/"].into_iter().map(|key| (key.into(), (root, key == "0"))).collect() }
+        let mut directory = Directory::default();
+        directory.insert("0", root, true);
+        directory.insert("/", root, false);
+        directory
     }
 
+    fn insert(&mut self, key: &str, thing: T, identifies: bool) {
+        self.entries.insert(key.into(), (thing, identifies));
+        self.short.extend(packed(key).map(|key| (key, thing)));
+    }
+
+    #[inline]
     fn get(&self, key: &str) -> Option<T> {
-        self.entries.get(key).map(|&(thing, _)| thing)
+        match packed(key) {
+            Some(key) => self.short.get(&key).copied(),
+            None => self.entries.get(key).map(|&(thing, _)| thing),
+        }
     }
 
     /// What already has the identifier that a record declares.
@@ -38,10 +65,10 @@ impl<T: Copy> Directory<T> {
     }
 
     fn declare(&mut self, record: Record, thing: T) {
-        self.entries.insert(identifier(record).into(), (thing, true));
-        let by_name = self.entries.entry(record.get(Role::Name).into()).or_insert((thing, false));
-        if !by_name.1 {
-            by_name.0 = thing;
+        self.insert(identifier(record), thing, true);
+        let name = record.get(Role::Name);
+        if self.entries.get(name).is_none_or(|(_, identifies)| !identifies) {
+            self.insert(name, thing, false);
         }
     }
 }
@@ -73,14 +100,17 @@ impl Hierarchy {
         }
     }
 
+    #[inline]
     pub fn container(&self, key: &str) -> Result<ContainerId, Fault> {
         self.containers.get(key).ok_or_else(|| format!("there is no container {}", quoted(key)))
     }
 
+    #[inline]
     fn any_type(&self, key: &str) -> Result<TypeId, Fault> {
         self.types.get(key).ok_or_else(|| format!("there is no type {}", quoted(key)))
     }
 
+    #[inline]
     fn type_of_kind(&self, key: &str, kind: Kind, builder: &Builder) -> Result<TypeId, Fault> {
         let id = self.any_type(key)?;
         match builder.so_far().type_of(id).kind {
@@ -90,6 +120,7 @@ impl Hierarchy {
     }
 
     /// The container that a record speaks of, and the type in it.
+    #[inline]
     pub fn place(
         &self,
         record: Record,
@@ -107,9 +138,14 @@ impl Hierarchy {
     }
 
     /// A value need not have been declared.
+    #[inline]
     pub fn value(&self, record: Record, type_id: TypeId, builder: &mut Builder) -> Name {
-        let text = record.get(Role::Value);
-        self.values[type_id.0 as usize].get(text).unwrap_or_else(|| builder.name(text))
+        let (text, declared) = (record.get(Role::Value), &self.values[type_id.0 as usize]);
+        if declared.entries.is_empty() {
+            builder.name(text)
+        } else {
+            declared.get(text).unwrap_or_else(|| builder.name(text))
+        }
     }
 
     pub fn end_of(&self, container: ContainerId) -> Option<Seconds> {

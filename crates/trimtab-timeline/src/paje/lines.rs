@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::{self, Read};
 
-use super::{Fault, MAX_FIELDS, MAX_LINE_BYTES};
+use super::{Fault, MAX_LINE_BYTES};
 
 const BLOCK_BYTES: u64 = 1 << 17;
 
@@ -48,35 +48,53 @@ impl<R: Read> Blocks<R> {
     }
 }
 
-/// Splits at blanks, up to any `#`. Double quotes hold a word together, and have no escapes.
-pub(super) fn split<'a>(line: &'a str, words: &mut Vec<&'a str>) -> Result<(), Fault> {
+/// Where the word that holds `at` ends: at a blank, a `#` or the end of the text.
+#[inline]
+fn word_end(text: &[u8], mut at: usize) -> usize {
+    const EACH_BYTE: u64 = u64::MAX / 0xff;
+    // Eight bytes at a time, the lowest flag marks the first byte below `$`.
+    while let Some(eight) = text.get(at..).and_then(<[u8]>::first_chunk) {
+        let eight = u64::from_le_bytes(*eight);
+        let flags = eight.wrapping_sub(EACH_BYTE * u64::from(b'$')) & !eight & (EACH_BYTE * 0x80);
+        if flags != 0 {
+            let skipped = flags.trailing_zeros() as usize / 8;
+            at += skipped;
+            if !matches!((eight >> (8 * skipped)) as u8, b'!' | b'"') {
+                return at;
+            }
+            break;
+        }
+        at += 8;
+    }
+    while text.get(at).is_some_and(|&byte| byte > b' ' && byte != b'#') {
+        at += 1;
+    }
+    at
+}
+
+/// Splits the first line of `text` at blanks, up to any `#`. Double quotes hold a word together, and have
+/// no escapes.
+#[inline]
+pub(super) fn split<'a>(text: &'a str, words: &mut Vec<&'a str>) -> Result<(), Fault> {
     words.clear();
-    let bytes = line.as_bytes();
+    let bytes = text.as_bytes();
     let mut at = 0;
     while let Some(&first) = bytes.get(at) {
-        match first {
-            b'#' => break,
-            0 => {
-                return Err(
-                    "this is not Paje text: it holds a NUL byte, as UTF-16 and binary files do".into()
-                );
-            }
-            ..=b' ' => at += 1,
-            _ if words.len() > MAX_FIELDS => {
-                return Err(format!("a line may have at most {MAX_FIELDS} fields"));
-            }
-            b'"' => {
-                let length = memchr::memchr(b'"', &bytes[at + 1..]).ok_or("a quote is not closed")?;
-                words.push(&line[at + 1..at + 1 + length]);
-                at += length + 2;
-            }
-            _ => {
-                let start = at;
-                while bytes.get(at).is_some_and(|&byte| byte > b' ' && byte != b'#') {
-                    at += 1;
-                }
-                words.push(&line[start..at]);
-            }
+        if first > b'#' || first == b'!' {
+            let end = word_end(bytes, at);
+            words.push(&text[at..end]);
+            at = end + usize::from(bytes.get(end) == Some(&b' '));
+        } else if first == b'\n' || first == b'#' {
+            break;
+        } else if first == b'"' {
+            let end = memchr::memchr3(b'"', b'\n', 0, &bytes[at + 1..]).map(|length| at + 1 + length);
+            let end = end.filter(|&end| bytes[end] == b'"').ok_or("a quote is not closed")?;
+            words.push(&text[at + 1..end]);
+            at = end + 1;
+        } else if first == 0 {
+            return Err("this is not Paje text: it holds a NUL byte, as UTF-16 and binary files do".into());
+        } else {
+            at += 1;
         }
     }
     Ok(())

@@ -14,7 +14,9 @@ use super::links::{Half, Pending};
 use super::states::{StateStep, replay};
 use super::{Fault, MAX_LINE_BYTES, ORIGIN_COMMENT};
 use crate::warnings::{Warnings, quoted};
-use crate::{Builder, ContainerId, Endpoint, Error, Input, Kind, Precision, Seconds, Trace, TrackId, TypeId};
+use crate::{
+    Builder, ContainerId, Endpoint, Error, Input, Kind, Name, Precision, Seconds, Trace, TrackId, TypeId,
+};
 
 const OUT_OF_ORDER: &str = "lines out of time order";
 
@@ -24,7 +26,8 @@ pub(crate) fn load(input: Input) -> Result<Trace, Error> {
         precision: input.options.precision,
         builder: Builder::new(),
         hierarchy: Hierarchy::new(),
-        cursors: HashMap::default(),
+        cursors: Vec::new(),
+        places: HashMap::default(),
         links: Pending::default(),
         latest: Seconds(f64::NEG_INFINITY),
     };
@@ -61,7 +64,9 @@ struct Reader {
     precision: Precision,
     builder: Builder,
     hierarchy: Hierarchy,
-    cursors: HashMap<(ContainerId, TypeId), Cursor>,
+    cursors: Vec<Cursor>,
+    /// Where each track's cursor is.
+    places: HashMap<(ContainerId, TypeId), usize>,
     links: Pending,
     latest: Seconds,
 }
@@ -79,13 +84,13 @@ impl Reader {
             let mut words = Vec::new();
             while !rest.is_empty() {
                 let end = memchr::memchr(b'\n', rest.as_bytes());
-                let line = &rest[..end.unwrap_or(rest.len())];
+                let (line, onwards) = (&rest[..end.unwrap_or(rest.len())], rest);
                 rest = &rest[end.map_or(rest.len(), |end| end + 1)..];
                 self.notes.line += 1;
                 if line.len() > MAX_LINE_BYTES {
                     return Err(self.notes.error(format!("a line may have at most {MAX_LINE_BYTES} bytes")));
                 }
-                match self.line(line, &mut words, &mut definitions) {
+                match self.line(onwards, &mut words, &mut definitions) {
                     Err(fault) if end.is_some() || definitions.is_empty() => {
                         return Err(self.notes.error(fault));
                     }
@@ -116,21 +121,24 @@ impl Reader {
         self.finish()
     }
 
+    /// Takes the first line of `text`. Having the rest lets `split` read ahead.
     fn line<'a>(
         &mut self,
-        line: &'a str,
+        text: &'a str,
         words: &mut Vec<&'a str>,
         definitions: &mut Definitions,
     ) -> Result<(), Fault> {
-        if let Some(header) = line.trim_ascii_start().strip_prefix('%') {
+        if let Some(header) = text.trim_start_matches([' ', '\t']).strip_prefix('%') {
             split(header, words)?;
             return definitions.header_line(words, &mut self.builder);
         }
-        split(line, words)?;
+        split(text, words)?;
         if !words.is_empty() {
             return self.record(definitions.record(words)?);
         }
-        if let Some(nanos) = line.strip_prefix(ORIGIN_COMMENT).and_then(|nanos| nanos.trim().parse().ok()) {
+        if let Some(nanos) =
+            text.strip_prefix(ORIGIN_COMMENT).and_then(|rest| rest.lines().next()?.trim().parse().ok())
+        {
             self.builder.set_origin(UNIX_EPOCH + Duration::from_nanos(nanos));
         }
         Ok(())
@@ -180,17 +188,22 @@ impl Reader {
             return Ok(());
         }
         hierarchy.note_use(container, time);
-        let cursor = self.cursors.entry((container, type_id)).or_insert_with(|| Cursor {
-            track: builder.track::<()>(container, type_id).index(),
-            latest: None,
-            put_off: Vec::new(),
+        let place = self.places.get(&(container, type_id)).copied().unwrap_or_else(|| {
+            let track = builder.track::<()>(container, type_id).index();
+            self.places.insert((container, type_id), self.cursors.len());
+            self.cursors.push(Cursor { track, latest: None, put_off: Vec::new() });
+            self.cursors.len() - 1
         });
+        let cursor = &mut self.cursors[place];
         let previous = cursor.latest;
         let late = previous.filter(|&latest| time < latest);
         let extra = record.extra(builder);
         match record.definition.action {
             Action::State(action) => {
-                let value = hierarchy.value(record, type_id, builder);
+                let value = match action {
+                    StateAction::Set | StateAction::Push => hierarchy.value(record, type_id, builder),
+                    StateAction::Pop | StateAction::Reset => Name::EMPTY,
+                };
                 let (step, track) =
                     (StateStep { action, time, value, extra, line: notes.line }, TrackId::at(cursor.track));
                 let stray = action == StateAction::Pop && builder.open_states(track) == 0;
@@ -251,9 +264,7 @@ impl Reader {
 
     fn finish(self) -> Result<Trace, Error> {
         let Reader { mut builder, mut notes, cursors, links, latest, .. } = self;
-        let mut disordered: Vec<Cursor> = cursors.into_values().filter(|it| !it.put_off.is_empty()).collect();
-        disordered.sort_by_key(|cursor| cursor.put_off[0].line);
-        for cursor in disordered {
+        for cursor in cursors.iter().filter(|cursor| !cursor.put_off.is_empty()) {
             replay(TrackId::at(cursor.track), &cursor.put_off, &mut builder)
                 .map_err(|(line, fault)| Error::line(&notes.path, line, fault))?;
         }
