@@ -1,5 +1,5 @@
 /* Preloaded into one rank, this shifts its monotonic clock and makes it drift, by known amounts. */
-#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): the C library's switch for RTLD_NEXT */
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdint.h>
 #include <time.h>
