@@ -4,6 +4,8 @@ mod learning;
 mod publish;
 mod readahead;
 pub mod stats;
+mod timeline;
+mod tracer;
 
 use std::path::PathBuf;
 
@@ -37,6 +39,7 @@ const SECTIONS: &[Section] = &[
     ("fixed-point", learning::fixed_point),
     ("training-time", learning::training_time),
 ];
+const SECTIONS: &[Section] = &[("timeline", timeline::measure), ("tracer", tracer::measure)];
 
 pub fn run(args: &Args) -> Result<()> {
     let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();

@@ -3,6 +3,7 @@
 
 pub mod guest;
 mod programs;
+pub mod mpi;
 mod ran;
 mod suite;
 mod waiting;

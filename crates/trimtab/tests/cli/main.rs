@@ -3,6 +3,8 @@
 
 mod learning;
 mod running;
+mod timeline;
+mod tracer;
 
 use std::process::{Command, ExitCode};
 
@@ -19,6 +21,8 @@ fn main() -> ExitCode {
         })],
         learning::trials(),
         running::trials(),
+        timeline::trials(),
+        tracer::trials(),
     ];
     run_suite(trials.into_iter().flatten().collect())
 }
