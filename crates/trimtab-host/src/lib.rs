@@ -10,7 +10,7 @@ pub mod storage;
 mod tree;
 
 pub use error::{At, Error, Result};
-pub use process::{Activity, Process};
+pub use process::{Activity, Process, group_of};
 pub use tree::{Target, Tree};
 
 pub fn is_root() -> bool {

@@ -29,6 +29,7 @@ pub struct Activity {
 pub(crate) struct Stat {
     pub process: Process,
     pub parent: u32,
+    group: u32,
     pub threads: u64,
     zombie: bool,
     cpu_ticks: u64,
@@ -51,6 +52,7 @@ impl Stat {
         Some(Stat {
             process: Process { pid, start: field(22)? },
             parent: field(4)? as u32,
+            group: field(5)? as u32,
             threads: field(20)?,
             // A leader that left before its threads shows as a zombie too.
             zombie: fields.first() == Some(&"Z") && field(20)? <= 1,
@@ -118,6 +120,11 @@ impl Process {
             disk_bytes: io.lines().find_map(|line| line.strip_prefix("read_bytes: ")?.parse().ok()),
         })
     }
+}
+
+/// A process's group. It is 0 if its leader is outside this pid namespace.
+pub fn group_of(pid: u32) -> Result<u32> {
+    Ok(Stat::of(pid)?.group)
 }
 
 pub(crate) fn numbered(folder: &std::path::Path) -> Result<Vec<u32>> {

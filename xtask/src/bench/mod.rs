@@ -38,8 +38,9 @@ const SECTIONS: &[Section] = &[
     ("classifiers", learning::classifiers),
     ("fixed-point", learning::fixed_point),
     ("training-time", learning::training_time),
+    ("timeline", timeline::measure),
+    ("tracer", tracer::measure),
 ];
-const SECTIONS: &[Section] = &[("timeline", timeline::measure), ("tracer", tracer::measure)];
 
 pub fn run(args: &Args) -> Result<()> {
     let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();

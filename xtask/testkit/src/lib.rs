@@ -2,8 +2,8 @@
 #![forbid(unsafe_code)]
 
 pub mod guest;
-mod programs;
 pub mod mpi;
+mod programs;
 mod ran;
 mod suite;
 mod waiting;

@@ -55,8 +55,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let tables = args.files.iter().map(Table::read).collect::<Result<Vec<_>, _>>()?;
     let (data, options) = match &args.label {
         Some(label) => {
-            let roles =
+            let mut roles =
                 Roles { label: label.clone(), group: args.group.clone(), ignore: args.ignore.clone() };
+            for name in roles.ignore_text_columns(&tables)? {
+                output::note(format_args!("column {name:?} holds no numbers, so it is not a feature"));
+            }
             (Dataset::from_tables(&tables, &roles)?, Options::default())
         }
         None if trimtab_runtime::recording::is_recording(&tables[0]) => {
@@ -67,11 +70,6 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             tables[0].headers()
         ),
     };
-    let mut roles = Roles { label: label.clone(), group: args.group.clone(), ignore: args.ignore.clone() };
-    for name in roles.ignore_text_columns(&tables)? {
-        output::note(format_args!("column {name:?} holds no numbers, so it is not a feature"));
-    }
-    let data = Dataset::from_tables(&tables, &roles)?;
     drop(tables);
     let training = args.rank(&data, options)?;
     if let Some(path) = &args.out {

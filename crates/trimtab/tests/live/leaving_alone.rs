@@ -80,17 +80,7 @@ pub fn a_user_without_root_gets_a_diagnosis() {
     let reader = started.reader();
     started.let_tuner_look();
     assert_eq!(value(reader, FIRST), DEFAULT);
-    let ended = started.stop();
-    ended.tried_nothing().says("needs root");
-    // Debian's kernels forbid sampling by default, and then the fix for that is the diagnosis.
-    let paranoid: i32 =
-        fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap().trim().parse().unwrap();
-    assert!(
-        ended.stderr.contains("read_ahead_kb")
-            || (paranoid > 2 && ended.stderr.contains("perf_event_paranoid")),
-        "{}",
-        ended.stderr
-    );
+    started.stop().tried_nothing().says("needs root").says("read_ahead_kb").says("administrator");
 }
 
 fn under_sudo_the_job_and_the_report_are_the_users() {
@@ -121,6 +111,15 @@ fn a_full_disk_for_the_report_does_not_harm_the_job() {
     );
 }
 
+fn a_signal_in_a_pid_namespace_whose_group_leader_is_outside() {
+    let bed = Bed::empty(24);
+    let script = r#""$0" run --only /proc -- sh -c 'trap "exit 7" USR1; touch ready; while :; do sleep 0.02; done' &
+        until [ -e ready ]; do sleep 0.02; done; kill -USR1 $!; wait $!"#;
+    let ran =
+        run(&mut bed.command(["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script, TRIMTAB]));
+    assert_eq!(ran.status.code(), Some(7), "{ran:?}");
+}
+
 pub fn trials() -> Vec<Trial> {
     let name = |name: &str| format!("leaving_alone::{name}");
     let cases = [
@@ -132,7 +131,8 @@ pub fn trials() -> Vec<Trial> {
     ];
     let simple = cases
         .map(|(case, flags, words, says)| disk_trial(&name(case), &[], move || check(flags, words, says)));
-    let others: [(&str, fn()); 6] = [
+    let others: [(&str, fn()); 7] = [
+        ("a_signal_in_a_pid_namespace", a_signal_in_a_pid_namespace_whose_group_leader_is_outside),
         ("advice_given_while_tuned_stays", advice_given_while_tuned_stays),
         ("other_disks_and_other_programs", other_disks_and_other_programs),
         ("a_servers_changing_load_is_not_credited", a_servers_changing_load_is_not_credited),

@@ -348,6 +348,11 @@ impl Tuner for ReadaheadTuner {
                 .and_then(|abilities| abilities.sensor_limit.as_ref())
                 .map(|cause| format!("Sensing was coarser than it could be: {cause}.")),
         );
+        if streams.is_empty()
+            && self.abilities.as_ref().is_some_and(|abilities| abilities.cannot_act.is_some())
+        {
+            notes.extend(self.gate.activity.and_then(|(seen, _)| summary::fault_note(seen)));
+        }
         if self.files.outside.count() > 0 {
             notes.push(format!(
                 "--only left out {} that the job read.",

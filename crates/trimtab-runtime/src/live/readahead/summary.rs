@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use trimtab_host::Activity;
 use trimtab_host::storage::{Abilities, Bypass, KiB, Reach, Sensor};
 use trimtab_timeline::page::Table;
 
@@ -187,6 +188,18 @@ pub(super) fn advice(
     let notable =
         stream.files.iter().filter(|(reach, tally)| **reach != Reach::Closed || tally.count() >= tuned);
     notable.filter_map(|(reach, tally)| explain(*reach, counted(tally.count(), "file"))).collect()
+}
+
+/// What /proc alone can tell an administrator, where not even page faults may be sampled.
+pub(super) fn fault_note(activity: Activity) -> Option<String> {
+    let kib = activity.disk_bytes? / activity.major_faults.max(1) / 1024;
+    (activity.major_faults >= 100 && kib >= 32).then(|| {
+        format!(
+            "The job waited for {} page faults, with {kib} KiB read for each (measured). If its access is random, a smaller \
+             read_ahead_kb would spare most of that; an administrator can check with `sudo trimtab compare -- COMMAND`.",
+            activity.major_faults
+        )
+    })
 }
 
 pub(super) fn bypass_note(bypass: &Bypass) -> String {
