@@ -52,7 +52,7 @@ impl Manner {
         if self.counts_jumps() { "accesses" } else { "pages" }
     }
 
-    fn counts_jumps(self) -> bool {
+    pub fn counts_jumps(self) -> bool {
         self == Manner { access: Access::Mapped, pattern: Pattern::Random }
     }
 }

@@ -125,8 +125,10 @@ impl ReadaheadTuner {
             let (Some(key), Some(info)) = (&file.stream, &file.info) else { continue };
             let at_launch = self.plan.readahead.at_launch.filter(|_| self.held.contains_key(&key.disk));
             let Some(untuned) = at_launch.or(info.untuned) else { continue };
-            let stream =
-                self.streams.entry(key.clone()).or_insert_with(|| Stream::new(key.clone(), untuned, context));
+            let stream = self
+                .streams
+                .entry(key.clone())
+                .or_insert_with(|| Stream::new(key.clone(), untuned, seconds, context));
             let follows_disk =
                 by_device && info.reach == Reach::Closed && self.held.get(&key.disk) != Some(&None);
             stream.interval.add(&file.fresh, info.reach == Reach::Open || follows_disk);
@@ -193,7 +195,7 @@ impl ReadaheadTuner {
             if !behind.is_empty() {
                 self.storage.set(&behind, wanted)?;
             }
-            let before = stream.show(context, value).unwrap_or(stream.untuned);
+            let before = stream.show(context, value);
             if before != value {
                 // A scan has up to two windows of the old size ahead of it.
                 let in_flight = f64::from(before.0)
@@ -254,9 +256,8 @@ impl ReadaheadTuner {
             context.turn.changed();
         }
         for stream in self.streams.values_mut() {
-            stream.show(context, stream.value());
             if !clean || settle.is_some() || stream.is_complete() {
-                stream.next_interval(context);
+                stream.next_interval(context, clean);
             }
         }
         let idle = self.files.take_idle();

@@ -53,12 +53,13 @@ pub struct Stream {
     lane: Lane,
     progress: TrackId<trimtab_timeline::Sample>,
     readahead: TrackId<trimtab_timeline::Sample>,
-    shown: Option<KiB>,
+    shown: KiB,
     next_point_s: f64,
 }
 
 impl Stream {
-    pub fn new(key: StreamKey, untuned: KiB, context: &mut Context) -> Self {
+    /// It was first seen over the last `seen_s` seconds.
+    pub fn new(key: StreamKey, untuned: KiB, seen_s: f64, context: &mut Context) -> Self {
         let mut sizes: Vec<KiB> =
             SIZES_KIB.map(KiB).into_iter().filter(|size| size.pages() > 0).chain([untuned]).collect();
         sizes.sort();
@@ -67,15 +68,16 @@ impl Stream {
         let ladder = Ladder::new(sizes.iter().map(|size| f64::from(size.0.max(2))).collect(), start);
         let lane = context.lane("Stream", &format!("{} on {}", key.manner, key.disk));
         context.decide(&lane, Action::Phase, format!("Saw {} begin, at {untuned}.", key.manner));
-        let unit = format!("{}/s", key.manner.unit());
+        let work = if key.manner.counts_jumps() { "Accesses" } else { "Pages" };
+        let readahead = context.timeline.variable(lane.container, "Readahead", "KiB", Scale::Log);
+        context.timeline.sample(
+            readahead,
+            Seconds((context.now().0 - seen_s).max(0.0)),
+            f64::from(untuned.0),
+        );
         Stream {
-            progress: context.timeline.variable(
-                lane.container,
-                &format!("Progress in {}", key.manner.unit()),
-                &unit,
-                Scale::Linear,
-            ),
-            readahead: context.timeline.variable(lane.container, "Readahead", "KiB", Scale::Log),
+            progress: context.timeline.variable(lane.container, work, "per second", Scale::Linear),
+            readahead,
             key,
             interval: Interval::default(),
             counted: 0,
@@ -95,7 +97,7 @@ impl Stream {
             fetched: 0,
             files: BTreeMap::new(),
             lane,
-            shown: None,
+            shown: untuned,
             next_point_s: 0.0,
         }
     }
@@ -132,25 +134,29 @@ impl Stream {
         }
     }
 
-    /// Ends the interval, and plots it.
-    pub fn next_interval(&mut self, context: &mut Context) {
+    /// Ends the interval, and plots it unless a change was settling in it.
+    pub fn next_interval(&mut self, context: &mut Context, clean: bool) {
         let (now, ended) = (context.now().0, std::mem::take(&mut self.interval));
         self.fetched += ended.counters.fetched;
         self.counted = 0;
         // Points thin out as a run grows, so that weeks fit in a few megabytes.
-        if ended.seconds > 0.0 && (self.experimenting || now >= self.next_point_s) {
-            let rate = ended.work(self.key.manner) as f64 / ended.seconds;
+        if clean && ended.seconds > 0.0 && (self.experimenting || now >= self.next_point_s) {
+            let rate = if ended.counters.events() == 0 {
+                f64::NAN
+            } else {
+                ended.work(self.key.manner) as f64 / ended.seconds
+            };
             context.timeline.sample(self.progress, Seconds((now - ended.seconds).max(0.0)), rate);
             self.next_point_s = now * 1.001;
         }
     }
 
     /// Plots the value, and returns the one before.
-    pub fn show(&mut self, context: &mut Context, value: KiB) -> Option<KiB> {
-        if self.shown != Some(value) {
+    pub fn show(&mut self, context: &mut Context, value: KiB) -> KiB {
+        if self.shown != value {
             context.timeline.sample(self.readahead, context.now(), f64::from(value.0));
         }
-        self.shown.replace(value)
+        std::mem::replace(&mut self.shown, value)
     }
 
     /// Drops any trial, and lets the others have their turn.

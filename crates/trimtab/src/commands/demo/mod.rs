@@ -27,7 +27,7 @@ const MEMORY_MIB: u64 = 64;
 #[derive(clap::Args)]
 pub struct Args {
     /// The size of the workload. The default takes about a minute.
-    #[arg(long, value_name = "N", default_value_t = 7000, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 9000, value_parser = clap::value_parser!(u32).range(1..))]
     lookups: u32,
     /// The folder for the tuned run's report.
     #[arg(long, value_name = "DIR")]
