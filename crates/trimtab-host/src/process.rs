@@ -33,6 +33,7 @@ pub(crate) struct Stat {
     pub threads: u64,
     zombie: bool,
     cpu_ticks: u64,
+    own_ticks: u64,
     major_faults: u64,
     /// Where the command line lies in memory.
     pub arguments: std::ops::Range<u64>,
@@ -57,6 +58,7 @@ impl Stat {
             // A leader that left before its threads shows as a zombie too.
             zombie: fields.first() == Some(&"Z") && field(20)? <= 1,
             cpu_ticks: (14..=17).filter_map(field).sum(),
+            own_ticks: field(14)? + field(15)?,
             major_faults: field(12)? + field(13)?,
             arguments: field(48).unwrap_or(0)..field(49).unwrap_or(0),
         })
@@ -112,7 +114,16 @@ impl Process {
     }
 
     pub fn activity(self) -> Result<Activity> {
+        self.activity_from(Stat::of(self.pid)?)
+    }
+
+    /// The same without the process's own CPU time.
+    pub(crate) fn activity_of_dead_children(self) -> Result<Activity> {
         let stat = Stat::of(self.pid)?;
+        self.activity_from(Stat { cpu_ticks: stat.cpu_ticks - stat.own_ticks, ..stat })
+    }
+
+    fn activity_from(self, stat: Stat) -> Result<Activity> {
         let io = read_text(self.path("io")).unwrap_or_default();
         Ok(Activity {
             cpu_seconds: stat.cpu_ticks as f64 / rustix::param::clock_ticks_per_second() as f64,

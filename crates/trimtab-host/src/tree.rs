@@ -77,7 +77,10 @@ impl Tree {
     }
 
     pub fn activity(&mut self) -> Activity {
-        let mut total = Activity::default();
+        let mut total = match self.target {
+            Target::Below { supervisor, .. } => supervisor.activity_of_dead_children().unwrap_or_default(),
+            _ => Activity::default(),
+        };
         for activity in self.processes().iter().filter_map(|process| process.activity().ok()) {
             total.cpu_seconds += activity.cpu_seconds;
             total.major_faults += activity.major_faults;

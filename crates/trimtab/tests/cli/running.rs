@@ -215,7 +215,7 @@ pub fn trials() -> Vec<Trial> {
             assert_eq!((code("no-such-command"), code("/etc/passwd")), (Some(127), Some(126)));
         }),
         trial("running::a_tree_that_does_no_work_is_warned_of", &[], || {
-            assert!(run(&mut Home::new().shell("sleep 3")).succeeded().stderr.contains("docker run"));
+            assert!(run(&mut Home::new().shell("exec sleep 5")).succeeded().stderr.contains("docker run"));
         }),
         trial("running::attach_names_what_it_cannot_find", &[], || {
             run(Home::new().trimtab("attach").arg("4194305")).refused("no process 4194305");

@@ -18,8 +18,6 @@ const FAULT_BYTES: u64 = 4096;
 
 pub struct Gate {
     looking: Pace,
-    /// The latest look at the job's processes, and when it was taken.
-    pub activity: Option<(Activity, Instant)>,
     /// Bytes read, when, and whether by the whole machine.
     reading: Option<(u64, Instant, bool)>,
     /// Until when to stay detached, unless the rate of reading leaves the one that the nap began with.
@@ -30,7 +28,6 @@ impl Gate {
     pub fn new() -> Self {
         Gate {
             looking: Pace::new(Duration::ZERO, 0.001),
-            activity: None,
             reading: Some((0, Instant::now(), false)),
             nap: None,
         }
@@ -61,13 +58,9 @@ impl Gate {
         let now = Instant::now();
         // For a job of many processes, the machine's total is the only figure cheap enough to read often.
         let by_machine = self.looking.interval() > Duration::from_secs(1);
-        if !by_machine || self.looking.is_due() {
-            self.activity = Some((self.looking.run(|| storage.activity()), now));
-        }
-        let of_job = |(seen, _): (Activity, Instant)| {
-            seen.disk_bytes.unwrap_or(0).max(seen.major_faults * FAULT_BYTES)
-        };
-        let bytes = if by_machine { machine_read_bytes() } else { self.activity.map(of_job) }?;
+        let seen = (!by_machine || self.looking.is_due()).then(|| self.looking.run(|| storage.activity()));
+        let of_job = |seen: Activity| seen.disk_bytes.unwrap_or(0).max(seen.major_faults * FAULT_BYTES);
+        let bytes = if by_machine { machine_read_bytes() } else { seen.map(of_job) }?;
         let (before, then, same) = self.reading.replace((bytes, now, by_machine))?;
         // A sum that falls has lost a process, which may have been reading.
         (same == by_machine).then(|| bytes.abs_diff(before) as f64 / (now - then).as_secs_f64().max(1e-3))

@@ -334,7 +334,7 @@ impl Tuner for ReadaheadTuner {
         let mut streams: Vec<&Stream> =
             self.streams.values().filter(|stream| !stream.files.is_empty() || stream.trials > 0).collect();
         streams.sort_by_key(|stream| std::cmp::Reverse(stream.fetched));
-        let at_launch = self.plan.readahead.at_launch.is_some();
+        let (activity, at_launch) = (self.storage.activity(), self.plan.readahead.at_launch.is_some());
         let mut notes: Vec<String> = streams
             .iter()
             .flat_map(|stream| {
@@ -352,7 +352,7 @@ impl Tuner for ReadaheadTuner {
         if streams.is_empty()
             && self.abilities.as_ref().is_some_and(|abilities| abilities.cannot_act.is_some())
         {
-            notes.extend(self.gate.activity.and_then(|(seen, _)| summary::fault_note(seen)));
+            notes.extend(summary::fault_note(activity));
         }
         if self.files.outside.count() > 0 {
             notes.push(format!(
@@ -366,8 +366,8 @@ impl Tuner for ReadaheadTuner {
                 "The job closed the descriptors of {files} while tuned; the value ends with the mapping."
             ));
         }
-        let idle = self.gate.activity.is_some_and(|(seen, _)| seen.cpu_seconds < 0.01 * summary.seconds);
-        if idle && summary.seconds >= 2.0 && self.abilities.is_none() {
+        let idle = activity.cpu_seconds < 0.01 * summary.seconds && summary.exit.is_some();
+        if idle && summary.seconds >= 2.0 && streams.is_empty() {
             notes.push("The watched processes did next to no work. If a daemon does it, as under `docker run`, use `trimtab attach --cgroup`.".into());
         }
         if let Some(record) = &self.plan.readahead.record {
