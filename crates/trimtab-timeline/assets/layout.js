@@ -106,7 +106,7 @@ function layOut(outline, filter, width) {
   const count = (/** @type {Row["kind"]} */ kind) => rows.filter((row) => row.kind === kind).length;
   const [tracks, plots] = [count("track"), count("plot")];
   const trackHeight = plots
-    ? clamp(Math.floor(900 / tracks), 16, 26)
+    ? clamp(Math.floor(900 / tracks), 16, outline.containers.some((it) => it.linked) ? 36 : 26)
     : clamp(Math.floor(640 / tracks), 3, 44);
   const heights = { heading: trackHeight < 16 ? 20 : 30, track: trackHeight, plot: plots > 12 ? 60 : 88 };
   const tall = rows.reduce((sum, row) => sum + heights[row.kind], 0) > 720;

@@ -64,6 +64,15 @@ pub fn load(path: &Path) -> Result<Trace, Error> {
 pub fn load_all(paths: &[PathBuf], options: &Options) -> Result<Vec<(PathBuf, Trace)>, Error> {
     let (ranks, others): (Vec<&PathBuf>, Vec<_>) =
         paths.iter().partition(|path| akypuera::is_rank_file(&path.to_string_lossy()) && !path.is_dir());
+    if let Some(sync) = &options.sync
+        && ranks.is_empty()
+    {
+        let holds_ranks =
+            |path: &&PathBuf| path.is_dir() && Input::open(path).is_ok_and(|it| akypuera::recognises(&it));
+        if !others.iter().any(holds_ranks) {
+            return Err(Error::invalid(sync, "a sync file is for Akypuera's .rst files, and there are none"));
+        }
+    }
     let mut traces = Vec::new();
     if let Some(first) = ranks.first() {
         let trace = akypuera::load_ranks(ranks.iter().map(|path| Input::open(path)), options)?;

@@ -73,8 +73,12 @@ pub(super) fn read(path: &Path) -> Result<HashMap<String, Clock>, Error> {
                     }
                 }
             }
+            _ if line.trim_end().contains('\r') => return Err(fault(crate::error::BARE_CR)),
             _ => return Err(fault("expected: reference_host reference_ns host host_ns")),
         }
+    }
+    if clocks.is_empty() {
+        return Err(Error::invalid(path, "the sync file has no clock readings"));
     }
     Ok(clocks)
 }

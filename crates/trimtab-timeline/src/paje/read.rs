@@ -91,6 +91,9 @@ impl Reader {
                     return Err(self.notes.error(format!("a line may have at most {MAX_LINE_BYTES} bytes")));
                 }
                 match self.line(onwards, &mut words, &mut definitions) {
+                    Err(_) if line.trim_end().contains('\r') => {
+                        return Err(self.notes.error(crate::error::BARE_CR));
+                    }
                     Err(fault) if end.is_some() || definitions.is_empty() => {
                         return Err(self.notes.error(fault));
                     }

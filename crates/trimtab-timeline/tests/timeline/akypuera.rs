@@ -52,6 +52,7 @@ fn a_sync_file_corrects_offset_and_drift_to_the_nanosecond() {
 #[test]
 fn a_wrong_sync_file_is_pointed_out() {
     assert!(load_pair("ref 1 far 2\nref 1 far\n").unwrap_err().to_string().contains("sync:2: expected"));
+    assert!(load_pair("").unwrap_err().to_string().contains("no clock readings"));
     assert_warns(&load_pair("ref 1 other 2\n").unwrap(), &["does not name its host, \"far\""]);
 }
 

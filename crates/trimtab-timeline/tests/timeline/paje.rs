@@ -147,6 +147,7 @@ fn a_fault_names_its_file_and_line() {
     let deep_containers =
         "0 T0 0 t\n6 0 c0 T0 0 c\n".to_owned() + &(0..MAX_CONTAINER_DEPTH).map(nest).collect::<String>();
     let faults = [
+        ("8 1 a S x\r8 2 a S y\r", 0, "bare CR"),
         ("99 1\n", 0, "event \"99\" is not defined"),
         ("8 1 a S\n", 0, "has 3 fields, but its definition has 4"),
         ("8 1,5 a S x\n", 0, "\"1,5\", is not a number"),

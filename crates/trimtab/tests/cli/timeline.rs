@@ -225,6 +225,7 @@ fn inputs_are_kept() {
     run(trace_command("view").arg(folder.path()).arg("-o").arg(&input)).refused("is an input");
     run(trace_command("convert").arg(folder.path().join("missing")).arg("-o").arg(&input)).refused("missing");
     assert_eq!(fs::read(&input).unwrap(), before);
+    run(trace_command("dump").arg(&input).arg("--sync").arg(&input)).refused("is for Akypuera");
     run(trace_command("view").arg(tempdir().unwrap().path())).refused("not a trace");
 }
 
