@@ -79,10 +79,19 @@ fn end_containers(trace: &mut Trace, mut latest: Vec<Seconds>) {
     }
 }
 
+/// A stable sort. Links come in the order of their ends, so most items are only a few places off, and
+/// insertion puts those right in linear time and no memory. It gives way once it has moved too much.
 fn sort_by_time<T>(items: &mut [T], time: impl Fn(&T) -> Seconds) {
-    // The stable sort takes its scratch memory even when there is nothing to do.
-    if !items.is_sorted_by_key(&time) {
-        items.sort_by(|a, b| time(a).total_cmp(&time(b)));
+    const MOVES_PER_ITEM: usize = 32;
+    let mut moves = 0;
+    for at in 1..items.len() {
+        let own = time(&items[at]);
+        let later = items[..at].iter().rev().take_while(|item| time(item) > own).count();
+        items[at - later..=at].rotate_right(1);
+        moves += later;
+        if moves > MOVES_PER_ITEM * (at + 1000) {
+            return items.sort_by(|a, b| time(a).total_cmp(&time(b)));
+        }
     }
 }
 

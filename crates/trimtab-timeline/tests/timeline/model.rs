@@ -32,3 +32,17 @@ fn the_report_of_a_long_run_stays_small() {
     let html = page::report(&page::Report::default(), &builder.finish());
     assert!(html.len() < 200_000 && html.contains(r#""reduced":true"#), "{} bytes", html.len());
 }
+
+#[test]
+fn events_are_sorted_stably_however_far_out_of_order() {
+    let mut builder = Builder::new();
+    let track = builder.events(ContainerId::ROOT, "E");
+    for second in (0..2000).rev() {
+        ["a", "b"]
+            .into_iter()
+            .for_each(|value| builder.event(track, Seconds(second.into()), value, Extra::NONE));
+    }
+    let trace = builder.finish();
+    let sorted = trace.events()[0].items.iter().map(|event| (event.time.0, trace.text(event.value)));
+    assert!(sorted.eq((0..2000).flat_map(|second| [(second.into(), "a"), (second.into(), "b")])));
+}
