@@ -1,6 +1,6 @@
 //! A work-stealing deque in which the thief pays for the synchronisation.
 //!
-//! The jobs are `slots[top..bottom]`. The owner works at the bottom, with plain loads and stores. Thieves
+//! The jobs are in the slots from `top` up to `bottom`. The owner works at the bottom, with plain loads and stores. Thieves
 //! take the top, one at a time under a lock.
 //!
 //! # Why no job is taken twice
@@ -27,62 +27,79 @@
 //! access is under the lock, or is a hint, and so is `Relaxed`.
 
 use std::cell::Cell;
+use std::mem::offset_of;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use crate::sync::{AtomicBool, AtomicIsize, AtomicPtr, Mutex, fence, heavy_barrier, light_barrier, lock};
+use crate::sync::{
+    AtomicBool, AtomicPtr, Mutex, fence, heavy_barrier, is_below, light_barrier, lock, reaches,
+};
 
 /// From this length on a thief may take half, so that one barrier pays for many small jobs.
-const BATCH_FROM: isize = 16;
+/// The models need it small.
+pub(crate) const BATCH_FROM: usize = if cfg!(test) { 4 } else { 16 };
 
 pub(crate) enum Steal<T> {
     Taken(NonNull<T>),
-    Empty,
     /// The owner or another thief was faster.
     Lost,
     /// The kernel has begun to refuse `membarrier`. Nothing can be stolen until the owner calls `use_fences`.
     Refused,
 }
 
+type Slot<T> = AtomicPtr<T>;
+
+/// Places are pointers rather than indices, which saves the owner a load.
 #[repr(C, align(128))]
 pub(crate) struct Deque<T> {
-    bottom: AtomicIsize,
-    /// `push` asks for attention when `bottom` reaches this: the capacity, or 0 when tripped or fenced.
-    limit: AtomicIsize,
-    /// `retract` takes its slow path below this: `top`, or the maximum when fenced.
-    floor: AtomicIsize,
-    top: AtomicIsize,
-    /// The owner's view of `slots`, which it uses without the lock.
-    base: Cell<*const AtomicPtr<T>>,
-    capacity: Cell<isize>,
+    bottom: AtomicPtr<Slot<T>>,
+    /// `push` asks for attention when `bottom` reaches this: `end`, or null when tripped or fenced.
+    limit: AtomicPtr<Slot<T>>,
+    /// `retract` takes its slow path below this: `top`, or the highest address when fenced.
+    floor: AtomicPtr<Slot<T>>,
+    top: AtomicPtr<Slot<T>>,
+    /// The end of `slots`, which the owner needs without the lock.
+    end: Cell<*mut Slot<T>>,
     /// Changed only by the owner, under the lock.
     fenced: AtomicBool,
-    slots: Mutex<Vec<AtomicPtr<T>>>,
+    slots: Mutex<Vec<Slot<T>>>,
 }
 
-// SAFETY: only the owner's methods touch the cells, and they are unsafe to call from elsewhere. The deque
+// SAFETY: only the owner's methods touch the cell, and they are unsafe to call from elsewhere. The deque
 // never follows the pointers that it holds.
 unsafe impl<T> Sync for Deque<T> {}
-// SAFETY: `base` points into `slots`, which moves with it.
+// SAFETY: `end` points into `slots`, which moves with it.
 unsafe impl<T> Send for Deque<T> {}
 
+fn place<T>(slots: &[Slot<T>], index: usize) -> *mut Slot<T> {
+    slots.as_ptr().cast_mut().wrapping_add(index)
+}
+
+/// Zero for the place before the first slot, where `retract` leaves an empty deque for a moment.
+fn index<T>(slots: &[Slot<T>], place: *mut Slot<T>) -> usize {
+    place.addr().saturating_sub(slots.as_ptr().addr()) / size_of::<Slot<T>>()
+}
+
 impl<T> Deque<T> {
+    const PINNED_FLOOR: *mut Slot<T> = ptr::without_provenance_mut(usize::MAX);
+
+    /// It starts tripped.
     pub(crate) fn new(capacity: usize, fenced: bool) -> Self {
         assert!(capacity > 0);
         let slots: Vec<_> = (0..capacity).map(|_| AtomicPtr::new(ptr::null_mut())).collect();
+        let first = place(&slots, 0);
         Self {
-            bottom: AtomicIsize::new(0),
-            limit: AtomicIsize::new(0),
-            floor: AtomicIsize::new(if fenced { isize::MAX } else { 0 }),
-            top: AtomicIsize::new(0),
-            base: Cell::new(slots.as_ptr()),
-            capacity: Cell::new(capacity as isize),
+            bottom: AtomicPtr::new(first),
+            limit: AtomicPtr::new(ptr::null_mut()),
+            floor: AtomicPtr::new(if fenced { Self::PINNED_FLOOR } else { first }),
+            top: AtomicPtr::new(first),
+            end: Cell::new(place(&slots, capacity)),
             fenced: AtomicBool::new(fenced),
             slots: Mutex::new(slots),
         }
     }
 
-    /// Exact for the owner while no thief is at work; a hint for others.
+    /// A hint: a thief's claim may yet be withdrawn, and the owner may be moving the slots.
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.bottom.load(Relaxed) <= self.top.load(Relaxed)
@@ -94,7 +111,7 @@ impl<T> Deque<T> {
 
     /// Makes the owner's next `push` ask for attention.
     pub(crate) fn trip(&self) {
-        self.limit.store(0, Relaxed);
+        self.limit.store(ptr::null_mut(), Relaxed);
     }
 
     /// Undoes `trip`.
@@ -103,7 +120,7 @@ impl<T> Deque<T> {
     /// Only the owner may call this.
     pub(crate) unsafe fn rearm(&self) {
         if !self.is_fenced() {
-            self.limit.store(self.capacity.get(), Relaxed);
+            self.limit.store(self.end.get(), Relaxed);
         }
     }
 
@@ -114,50 +131,54 @@ impl<T> Deque<T> {
     #[inline(always)]
     #[must_use]
     pub(crate) unsafe fn push(&self, job: NonNull<T>) -> bool {
-        let bottom = self.bottom.load(Relaxed);
-        // SAFETY: `limit` never exceeds the capacity, and `make_room` leaves a free slot once it is reached.
-        unsafe { &*self.base.get().offset(bottom) }.store(job.as_ptr(), Relaxed);
-        self.bottom.store(bottom + 1, Release);
+        let slot = self.bottom.load(Relaxed);
+        // SAFETY: `limit` is never past the end, and `make_room` leaves a free slot once it is reached.
+        unsafe { &*slot }.store(job.as_ptr(), Relaxed);
+        let bottom = slot.wrapping_add(1);
+        self.bottom.store(bottom, Release);
         // Pairs with the heavy barrier in `Sleep::sleep`: the sleeper sees this job, or we see its `trip`.
         light_barrier();
-        bottom + 1 >= self.limit.load(Relaxed)
+        reaches::<_, { offset_of!(Deque<()>, limit) }>(bottom, &self.limit)
     }
 
-    /// Sees to it that the slot at `bottom` exists.
+    /// Sees to it that the slot at `bottom` exists. If the slots move, the deque is left tripped.
     ///
     /// # Safety
     /// Only the owner may call this.
     pub(crate) unsafe fn make_room(&self) {
-        let bottom = self.bottom.load(Relaxed);
-        if bottom < self.capacity.get() {
+        if self.bottom.load(Relaxed) < self.end.get() {
             return;
         }
         let mut slots = lock(&self.slots);
-        let live = &slots[self.top.load(Relaxed) as usize..bottom as usize];
+        let live = &slots[index(&slots, self.top.load(Relaxed))..];
         let (length, capacity) = (live.len(), slots.len().max(2 * live.len()));
         let jobs = live.iter().map(|slot| slot.load(Relaxed)).chain(std::iter::repeat(ptr::null_mut()));
         *slots = jobs.take(capacity).map(AtomicPtr::new).collect();
-        self.base.set(slots.as_ptr());
-        self.capacity.set(capacity as isize);
-        self.set_top(0);
-        self.bottom.store(length as isize, Relaxed);
+        self.trip();
+        self.end.set(place(&slots, capacity));
+        self.set_top(place(&slots, 0));
+        self.bottom.store(place(&slots, length), Relaxed);
     }
 
-    /// Takes back the newest job without reading it. False if there is none, because all were stolen.
+    /// Takes back the newest job without reading it. False if that needs a call of `settle`.
+    ///
+    /// # Safety
+    /// Only the owner may call this. After `false` it must call `settle` next.
+    #[inline(always)]
+    pub(crate) unsafe fn retract(&self) -> bool {
+        let bottom = self.bottom.load(Relaxed).wrapping_sub(1);
+        self.bottom.store(bottom, Release);
+        light_barrier();
+        !is_below::<_, { offset_of!(Deque<()>, floor) }>(bottom, &self.floor)
+    }
+
+    /// Finishes a `retract`. False if there is no job, because all were stolen.
     ///
     /// # Safety
     /// Only the owner may call this.
-    #[inline(always)]
-    pub(crate) unsafe fn retract(&self) -> bool {
-        let bottom = self.bottom.load(Relaxed) - 1;
-        self.bottom.store(bottom, Release);
-        light_barrier();
-        bottom >= self.floor.load(Relaxed) || self.settle()
-    }
-
     #[cold]
     #[inline(never)]
-    fn settle(&self) -> bool {
+    pub(crate) unsafe fn settle(&self) -> bool {
         let bottom = self.bottom.load(Relaxed);
         if self.is_fenced() {
             fence(SeqCst);
@@ -165,11 +186,11 @@ impl<T> Deque<T> {
                 return true;
             }
         }
-        let _thieves_out = lock(&self.slots);
+        let slots = lock(&self.slots);
         let ours = bottom >= self.top.load(Relaxed);
         if !ours {
-            self.bottom.store(0, Relaxed);
-            self.set_top(0);
+            self.bottom.store(place(&slots, 0), Relaxed);
+            self.set_top(place(&slots, 0));
         }
         ours
     }
@@ -178,12 +199,10 @@ impl<T> Deque<T> {
     /// Only the owner may call this.
     #[inline(always)]
     pub(crate) unsafe fn pop(&self) -> Option<NonNull<T>> {
-        // SAFETY: we are the owner. After a successful `retract`, `bottom` names the slot that we took back,
-        // which `push` filled with a pointer that is not null.
+        // SAFETY: we are the owner. Once a job is taken back, `bottom` is its slot, which `push` filled.
         unsafe {
-            self.retract().then(|| {
-                NonNull::new_unchecked((*self.base.get().offset(self.bottom.load(Relaxed))).load(Relaxed))
-            })
+            let ours = self.retract() || self.settle();
+            ours.then(|| NonNull::new_unchecked((*self.bottom.load(Relaxed)).load(Relaxed)))
         }
     }
 
@@ -194,35 +213,32 @@ impl<T> Deque<T> {
     pub(crate) unsafe fn use_fences(&self) {
         let _thieves_out = lock(&self.slots);
         self.fenced.store(true, Relaxed);
-        self.floor.store(isize::MAX, Relaxed);
+        self.floor.store(Self::PINNED_FLOOR, Relaxed);
         self.trip();
     }
 
-    /// Takes the oldest job. Given `more`, it also moves the older half of a long deque there.
+    /// Takes the oldest job. Given `more`, it also moves the rest of the older half of a long deque there.
+    /// Look at `is_empty` first, which takes no lock.
     pub(crate) fn steal(&self, more: Option<&mut Vec<NonNull<T>>>) -> Steal<T> {
-        if self.is_empty() {
-            return Steal::Empty;
-        }
         let Ok(slots) = self.slots.try_lock() else { return Steal::Lost };
-        let top = self.top.load(Relaxed);
-        let length = self.bottom.load(Relaxed) - top;
-        if length <= 0 {
+        let top = index(&slots, self.top.load(Relaxed));
+        let length = index(&slots, self.bottom.load(Relaxed)).saturating_sub(top);
+        if length == 0 {
             return Steal::Lost;
         }
         let claimed = top + if more.is_some() && length >= BATCH_FROM { length / 2 } else { 1 };
-        self.set_top(claimed);
+        self.set_top(place(&slots, claimed));
         if self.is_fenced() {
             fence(SeqCst);
         } else if !heavy_barrier() {
-            self.set_top(top);
+            self.set_top(place(&slots, top));
             return Steal::Refused;
         }
-        let end = self.bottom.load(Acquire).clamp(top, claimed);
+        let end = index(&slots, self.bottom.load(Acquire)).clamp(top, claimed);
         if end < claimed {
-            self.set_top(end);
+            self.set_top(place(&slots, end));
         }
-        let mut jobs =
-            slots[top as usize..end as usize].iter().filter_map(|slot| NonNull::new(slot.load(Relaxed)));
+        let mut jobs = slots[top..end].iter().filter_map(|slot| NonNull::new(slot.load(Relaxed)));
         let oldest = jobs.next();
         if let Some(more) = more {
             more.extend(jobs);
@@ -231,7 +247,7 @@ impl<T> Deque<T> {
     }
 
     /// The caller holds the lock.
-    fn set_top(&self, top: isize) {
+    fn set_top(&self, top: *mut Slot<T>) {
         self.top.store(top, Relaxed);
         if !self.is_fenced() {
             self.floor.store(top, Relaxed);

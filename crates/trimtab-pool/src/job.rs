@@ -81,7 +81,7 @@ impl Wake for thread::Thread {
 /// A job in the frame of the function that waits for it.
 #[repr(C)]
 pub(crate) struct StackJob<F, R, W> {
-    job: Job,
+    /// Until it is set it doubles as the [`Job`], which saves a store at every fork.
     pub(crate) latch: Latch,
     waiter: W,
     work: UnsafeCell<ManuallyDrop<F>>,
@@ -91,9 +91,9 @@ pub(crate) struct StackJob<F, R, W> {
 impl<F: FnOnce(&Worker) -> R + Send, R: Send, W: Wake + Send + Sync> StackJob<F, R, W> {
     #[inline(always)]
     pub(crate) fn new(work: F, waiter: W) -> Self {
+        let execute: unsafe fn(JobRef, &Worker) = Self::execute;
         Self {
-            job: Job { execute: Self::execute },
-            latch: Latch::new(),
+            latch: Latch::holding(NonNull::new(execute as *mut ()).expect("a function is not null")),
             waiter,
             work: UnsafeCell::new(ManuallyDrop::new(work)),
             result: UnsafeCell::new(MaybeUninit::uninit()),

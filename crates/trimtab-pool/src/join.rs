@@ -1,6 +1,7 @@
 //! The closure fork.
 
 use std::any::Any;
+use std::hint::black_box;
 use std::panic::resume_unwind;
 
 use crate::Worker;
@@ -70,27 +71,41 @@ impl Worker {
         // thief, since every path below takes it back or waits for its latch, and nothing unwinds before that.
         // Joins nest, and thieves take the oldest first, so what `retract` takes back is `job`.
         unsafe {
-            if self.seat.forks.push(job.as_job()) {
-                self.after_push();
-            }
-            let first = match attempt(|| a(self)) {
+            let (worker, a) =
+                if self.seat.forks.push(job.as_job()) { self.after_push_with(a) } else { (self, a) };
+            let first = match attempt(|| a(worker)) {
                 Ok(first) => first,
-                Err(payload) => self.finish_and_unwind(&job, payload),
+                Err(payload) => worker.finish_and_unwind(&job, payload),
             };
             let second =
-                if self.seat.forks.retract() { job.take_work()(self) } else { self.await_thief(&job) };
+                if worker.seat.forks.retract() { job.take_work()(worker) } else { worker.settle(&job) };
             (first, second)
         }
     }
 
-    /// # Safety
-    /// `job` was stolen.
+    /// Hands `value` through, so that the fast path need not keep it in registers that it would have to save.
     #[cold]
     #[inline(never)]
-    unsafe fn await_thief<B: FnOnce(&Worker) -> R + Send, R: Send>(&self, job: &StackJob<B, R, ()>) -> R {
-        self.work_until(&|| job.latch.is_set());
-        // SAFETY: the latch is set.
-        unsafe { job.take_result() }
+    fn after_push_with<T>(&self, value: T) -> (&Self, T) {
+        self.after_push();
+        black_box((self, value))
+    }
+
+    /// Runs `job` here after all, or waits for its thief.
+    ///
+    /// # Safety
+    /// `retract` has just failed to take back `job`.
+    #[cold]
+    #[inline(never)]
+    unsafe fn settle<B: FnOnce(&Worker) -> R + Send, R: Send>(&self, job: &StackJob<B, R, ()>) -> R {
+        // SAFETY: we are the owner. The job is ours again, or we read its result after its latch.
+        unsafe {
+            if self.seat.forks.settle() {
+                return job.take_work()(self);
+            }
+            self.work_until(&|| job.latch.is_set());
+            job.take_result()
+        }
     }
 
     /// # Safety
@@ -104,7 +119,7 @@ impl Worker {
     ) -> ! {
         // SAFETY: as in `join`.
         discard(attempt(|| unsafe {
-            if self.seat.forks.retract() { job.take_work()(self) } else { self.await_thief(job) }
+            if self.seat.forks.retract() { job.take_work()(self) } else { self.settle(job) }
         }));
         resume_unwind(payload)
     }

@@ -3,6 +3,7 @@
 
 pub mod cilk;
 mod deque;
+mod graph;
 mod job;
 mod join;
 mod latch;
@@ -18,6 +19,7 @@ mod sleep;
 mod sync;
 mod worker;
 
+pub use graph::{Cycle, Graph, TaskId};
 pub use join::join;
 pub use loops::{Balance, ParIter, Schedule};
 pub use observe::{Event, EventKind, Recording, Stats, WorkerStats};

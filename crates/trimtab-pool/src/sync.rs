@@ -28,3 +28,34 @@ pub(crate) fn heavy_barrier() -> bool {
     fence(SeqCst);
     done
 }
+
+/// Defines a function that compares a pointer with a `Relaxed` load, and is seldom true. LLVM does not fold an
+/// atomic load into a comparison, which on x86-64 costs one instruction in twenty of a small fork.
+macro_rules! seldom {
+    ($name:ident, $operator:tt, $jump:literal) => {
+        #[inline(always)]
+        pub(crate) fn $name<T, const OFFSET: usize>(value: *mut T, bound: &AtomicPtr<T>) -> bool {
+            #[cfg(all(target_arch = "x86_64", target_pointer_width = "64", not(miri)))]
+            {
+                // SAFETY: it only reads `bound`, and an aligned load is a `Relaxed` atomic load on x86-64.
+                unsafe {
+                    std::arch::asm!(
+                        "cmp {value}, qword ptr [{base} + {offset}]",
+                        concat!($jump, " {seldom}"),
+                        value = in(reg) value.addr(),
+                        base = in(reg) bound.as_ptr().wrapping_byte_sub(OFFSET),
+                        offset = const OFFSET,
+                        seldom = label { std::hint::cold_path(); return true },
+                        options(nostack),
+                    );
+                }
+                false
+            }
+            #[cfg(not(all(target_arch = "x86_64", target_pointer_width = "64", not(miri))))]
+            { value $operator bound.load(std::sync::atomic::Ordering::Relaxed) }
+        }
+    };
+}
+// `OFFSET` is where `bound` lies in its struct, whose address is in a register already. Any value is correct.
+seldom!(reaches, >=, "jae");
+seldom!(is_below, <, "jb");

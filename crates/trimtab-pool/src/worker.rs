@@ -213,9 +213,12 @@ impl Worker {
         let mut more = Vec::new();
         for victim in (first..threads).chain(0..first).filter(|&victim| victim != self.index) {
             let seat = registry.seat(victim);
-            let (outcome, waiter) = match seat.forks.steal(None) {
-                Steal::Empty => (seat.tasks.steal(Some(&mut more)), None),
-                outcome => (outcome, Some(victim)),
+            let (outcome, waiter) = if !seat.forks.is_empty() {
+                (seat.forks.steal(None), Some(victim))
+            } else if !seat.tasks.is_empty() {
+                (seat.tasks.steal(Some(&mut more)), None)
+            } else {
+                continue;
             };
             match outcome {
                 Steal::Taken(job) => {
@@ -229,7 +232,7 @@ impl Worker {
                     // The owner changes over at its next fork, which may be a long way off.
                     thread::sleep(Duration::from_millis(1));
                 }
-                Steal::Empty | Steal::Lost => {}
+                Steal::Lost => {}
             }
         }
         registry.take_injected().map(|job| (job, None))

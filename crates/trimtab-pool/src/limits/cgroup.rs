@@ -95,3 +95,82 @@ impl Group {
         usize::try_from(quota.div_ceil(period)).ok()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const V1: &str = "37 36 0:33 / /cg/cpuset rw - cgroup cgroup rw,cpuset\n\
+                      38 36 0:34 / /cg/cpu,cpuacct rw shared:9 - cgroup cgroup rw,cpu,cpuacct\n";
+    const V2: &str = "20 1 8:1 / / rw - ext4 /dev/sda rw\n46 36 0:42 / /cg rw - cgroup2 cgroup2 rw\n";
+
+    fn write(root: &Path, files: &[(&str, &str)]) {
+        for (name, text) in files {
+            fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
+            fs::write(root.join(name), text).unwrap();
+        }
+    }
+
+    fn quota(mounts: &str, membership: &str, files: &[(&str, &str)]) -> Option<usize> {
+        let root = tempfile::tempdir().unwrap();
+        write(root.path(), &[("proc/self/mountinfo", mounts), ("proc/self/cgroup", membership)]);
+        write(root.path(), files);
+        Cgroups::under(root.path()).quota_cpus()
+    }
+
+    #[test]
+    fn v2_rounds_up_and_ignores_what_is_no_limit() {
+        let cases = [("150000 100000\n", Some(2)), ("1000 100000\n", Some(1)), ("400000 100000", Some(4))];
+        let no_limits = ["max 100000\n", "", "5 0", "-1 100000", "junk"].map(|text| (text, None));
+        for (text, cpus) in cases.into_iter().chain(no_limits) {
+            assert_eq!(quota(V2, "0::/job\n", &[("cg/job/cpu.max", text)]), cpus, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn the_tightest_ancestor_counts() {
+        let files = [
+            ("cg/a/cpu.max", "300000 100000"),
+            ("cg/a/b:c/cpu.max", "800000 100000"),
+            ("cg/z/cpu.max", "1 1"),
+        ];
+        assert_eq!(quota(V2, "0::/a/b:c\n", &files), Some(3));
+    }
+
+    #[test]
+    fn v1_finds_the_cpu_controller() {
+        let membership = "3:cpuset:/other\n2:cpu,cpuacct:/job\n0::/\n";
+        for (text, cpus) in [("250000\n", Some(5)), ("-1\n", None)] {
+            let files = [
+                ("cg/cpu,cpuacct/job/cpu.cfs_quota_us", text),
+                ("cg/cpu,cpuacct/job/cpu.cfs_period_us", "50000\n"),
+            ];
+            assert_eq!(quota(&[V2, V1].concat(), membership, &files), cpus);
+        }
+    }
+
+    #[test]
+    fn a_container_sees_a_subtree() {
+        let mounts = "46 36 0:42 /pods/one /my\\040cg rw - cgroup2 cgroup2 rw\n";
+        let files = [("my cg/cpu.max", "200000 100000")];
+        assert_eq!(quota(mounts, "0::/pods/one\n", &files), Some(2));
+        assert_eq!(quota(mounts, "0::/pods/two\n", &files), None);
+        assert_eq!(quota(V2, "0::/../outside\n", &[("cg/cpu.max", "1 1")]), None);
+        assert_eq!(quota("", "", &[]), None);
+    }
+
+    #[test]
+    fn changes_and_moves_are_followed() {
+        let root = tempfile::tempdir().unwrap();
+        let mut cgroups = Cgroups::under(root.path());
+        write(
+            root.path(),
+            &[("proc/self/mountinfo", V2), ("proc/self/cgroup", "0::/a"), ("cg/b/cpu.max", "7 1")],
+        );
+        assert_eq!(cgroups.quota_cpus(), None);
+        write(root.path(), &[("cg/a/cpu.max", "2 1")]);
+        assert_eq!(cgroups.quota_cpus(), Some(2));
+        write(root.path(), &[("proc/self/cgroup", "0::/b")]);
+        assert_eq!(cgroups.quota_cpus(), Some(7));
+    }
+}

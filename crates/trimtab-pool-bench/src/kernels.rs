@@ -1,0 +1,28 @@
+//! Serial work, kept out of line so that every runtime runs the same machine code for it.
+
+/// The finaliser of SplitMix64.
+pub fn mix(value: u64) -> u64 {
+    let value = value.wrapping_add(0x9E37_79B9_7F4A_7C15);
+    let value = (value ^ (value >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    let value = (value ^ (value >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+    value ^ (value >> 31)
+}
+
+#[inline(never)]
+pub fn churn(seed: u64, steps: u64) -> u64 {
+    (0..steps).fold(seed, |value, _| mix(value))
+}
+
+/// Lomuto's scheme without branches. Returns the pivot's place.
+#[inline(never)]
+pub fn partition(values: &mut [u32]) -> usize {
+    let last = values.len() - 1;
+    let (pivot, mut low) = (values[last], 0);
+    for i in 0..last {
+        let smaller = values[i] < pivot;
+        values.swap(i, low);
+        low += usize::from(smaller);
+    }
+    values.swap(low, last);
+    low
+}
