@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::{Context, Runtime, join, sum};
 use crate::Timer;
-use crate::kernels::{churn, mix, partition};
+use crate::kernels::{churn, mix, partition, sort_short};
 
 /// 1 MiB, which stays in a core's own cache. `tree-sum` goes over it as often as makes up a tree of the size asked for.
 const CACHED_LEVELS: u32 = 15;
@@ -105,7 +105,7 @@ fn queens(context: Context<'_, '_>, board: Board, choices: u32) -> u64 {
 
 fn quicksort(context: Context<'_, '_>, values: &mut [u32]) {
     if values.len() <= 32 {
-        return values.sort_unstable();
+        return sort_short(values);
     }
     let pivot = partition(values);
     let (low, rest) = values.split_at_mut(pivot);

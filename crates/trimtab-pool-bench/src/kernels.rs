@@ -26,3 +26,8 @@ pub fn partition(values: &mut [u32]) -> usize {
     values.swap(low, last);
     low
 }
+
+#[inline(never)]
+pub fn sort_short(values: &mut [u32]) {
+    values.sort_unstable();
+}

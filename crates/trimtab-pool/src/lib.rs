@@ -1,7 +1,9 @@
-//! A work-stealing runtime.
+#![doc = include_str!("../README.md")]
 #![deny(missing_docs)]
 
 pub mod cilk;
+#[cfg(doctest)]
+mod compile_fail;
 mod deque;
 mod graph;
 mod job;

@@ -323,11 +323,14 @@ unsafe fn leave_detached(task: Task, parent: Task, ending: Ending, worker: &Work
         // The address of `task` may be used again, but by then a spawn has replaced `newest_child`.
         let (abandoned, waiter) = Promise::end(&raw const (*task.as_ptr()).promise, ending);
         if abandoned {
+            // The output's destructor must not pass for a task and make requests: the task is over.
+            let root = Turn::current().root.replace(RootId::NONE);
             if ending == Ending::Returned
                 && let Err(payload) = attempt(|| task.drop_output())
             {
                 report(parent, payload);
             }
+            Turn::current().root.set(root);
             task.free();
         }
         let waiter =

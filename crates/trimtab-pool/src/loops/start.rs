@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use super::source::{Chunks, Count, Indexed, Integer, Owned, SliceMut};
 use super::{ParIter, Schedule};
 
-/// `into_par_iter` for integer ranges, vectors and references to slices. Other crates cannot implement it.
+/// `into_par_iter` for integer ranges, vectors and references to slices. It is not meant to be implemented elsewhere.
 pub trait IntoParallelIterator {
     /// What the loop passes to its closures.
     type Item;

@@ -21,6 +21,7 @@ trials![
     a_sibling_awaits_a_handle,
     futures_polled_by_hand,
     misuse_panics,
+    an_abandoned_output_cannot_spawn_from_its_destructor,
     tasks_mix_with_forks_and_loops,
     frames_of_any_size_and_alignment,
 ];
@@ -223,6 +224,22 @@ fn misuse_panics() {
     let outside = "a spawn, sync or handle was awaited outside the tasks of its block_on";
     assert_eq!(panic_of(|| block_on(|_| escaped.spawn(async {}))), outside);
     assert_eq!(panic_of(|| pin!(escaped.sync()).poll(&mut Context::from_waker(Waker::noop()))), outside);
+}
+
+fn an_abandoned_output_cannot_spawn_from_its_destructor() {
+    struct Spawns<'a>(Spawner<'a>);
+    impl Drop for Spawns<'_> {
+        fn drop(&mut self) {
+            let _ = pin!(self.0.spawn(async {})).poll(&mut Context::from_waker(Waker::noop()));
+        }
+    }
+    let abandoned = &Flag::default();
+    let task = |tasks| async move {
+        let tasks: Spawner<'_> = tasks;
+        drop(tasks.spawn(async move { (abandoned.wait(), Spawns(tasks)) }).await);
+        abandoned.raise();
+    };
+    assert!(panic_of(|| on(2, task)).contains("outside the tasks of its block_on"));
 }
 
 fn tasks_mix_with_forks_and_loops() {

@@ -264,13 +264,7 @@ pub fn measure(_: &Args) -> Result<String> {
     targets.spawns(programs)?;
     targets.elasticity(programs)?;
 
-    let cpus = std::fs::read_to_string("/proc/cpuinfo")?;
-    let model = cpus
-        .lines()
-        .find_map(|line| line.strip_prefix("model name")?.split_once(": "))
-        .map_or("an unnamed model", |(_, name)| name);
-    let mut out =
-        format!("Measured on {} CPUs of {model}.\n\n{}", std::thread::available_parallelism()?, targets.0);
+    let mut out = targets.0;
     table(&mut out, "Milliseconds", &times)?;
     table(&mut out, "Instructions", &counts)?;
     Ok(out)
