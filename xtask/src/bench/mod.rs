@@ -3,6 +3,7 @@
 mod pool;
 mod publish;
 pub mod stats;
+mod timeline;
 
 use std::path::PathBuf;
 
@@ -23,7 +24,7 @@ pub struct Args {
 /// A section's name, and the function that measures it and returns Markdown.
 type Section = (&'static str, fn(&Args) -> Result<String>);
 
-const SECTIONS: &[Section] = &[("pool", pool::measure)];
+const SECTIONS: &[Section] = &[("pool", pool::measure), ("timeline", timeline::measure)];
 
 pub fn run(args: &Args) -> Result<()> {
     let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();

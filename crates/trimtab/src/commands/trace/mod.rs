@@ -1,0 +1,38 @@
+//! `trimtab trace`: one file per subcommand.
+
+mod convert;
+mod dump;
+mod files;
+mod view;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Subcommand;
+use trimtab_timeline::Trace;
+
+use crate::output;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a trace as Paje, Perfetto or CSV.
+    Convert(convert::Args),
+    /// Print a trace as pj_dump does.
+    Dump(dump::Args),
+    /// Show traces in a browser.
+    View(view::Args),
+}
+
+impl Command {
+    pub fn run(self) -> Result<ExitCode> {
+        match self {
+            Command::Convert(args) => convert::run(&args),
+            Command::Dump(args) => dump::run(&args),
+            Command::View(args) => view::run(&args),
+        }
+    }
+}
+
+fn print_warnings(trace: &Trace) {
+    trace.warnings().iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
+}
