@@ -34,6 +34,7 @@ mod load;
 mod model;
 pub mod page;
 pub mod paje;
+mod pool;
 pub mod view;
 mod warnings;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
 
-use crate::{Error, Trace, akypuera, paje};
+use crate::{Error, Trace, akypuera, paje, pool};
 
 /// The timeline in a run's folder.
 pub const RUN_TIMELINE: &str = "timeline.paje";
@@ -34,6 +34,7 @@ const FORMATS: &[Format] = &[
         recognises: akypuera::recognises,
         load: akypuera::load,
     },
+    Format { description: "a pool's events", recognises: pool::recognises, load: pool::load },
     Format { description: "a Paje file", recognises: |input| !input.is_folder(), load: paje::load },
 ];
 

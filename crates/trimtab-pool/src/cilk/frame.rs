@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 use std::task::{Context, Poll, Waker};
 
 use super::trampoline::{self, RootId};
-use crate::job::{Job, attempt, discard};
+use crate::job::{Job, attempt};
 use crate::latch::{Ending, Meeting, Promise};
 
 /// Frames are recycled in sizes that are multiples of this.
@@ -119,22 +119,21 @@ impl<F: Future> Frame<F> {
 
     unsafe fn step(task: Task) -> Option<Ending> {
         let future = Self::future(task);
+        let mut future_is_gone = false;
         // SAFETY: the caller may run the task. The future never moves, and is dropped once, as the task ends.
         unsafe {
-            let mut context = Context::from_waker(Waker::noop());
-            let output = match attempt(|| Pin::new_unchecked(&mut *future).poll(&mut context)) {
-                Ok(Poll::Pending) => return None,
-                Ok(Poll::Ready(output)) => output,
-                Err(payload) => return Some(trampoline::fail(task, payload)),
-            };
-            if let Err(payload) = attempt(|| future.drop_in_place()) {
-                discard(output);
-                trampoline::report(task, payload);
-                return Some(Ending::Panicked);
-            }
-            task.output::<F::Output>().write(output);
+            let polled = attempt(|| {
+                let mut context = Context::from_waker(Waker::noop());
+                let Poll::Ready(output) = Pin::new_unchecked(&mut *future).poll(&mut context) else {
+                    return None;
+                };
+                future_is_gone = true;
+                future.drop_in_place();
+                task.output::<F::Output>().write(output);
+                Some(Ending::Returned)
+            });
+            polled.unwrap_or_else(|payload| Some(trampoline::fail(task, payload, future_is_gone)))
         }
-        Some(Ending::Returned)
     }
 }
 

@@ -37,7 +37,6 @@ mod frame;
 mod trampoline;
 
 use std::fmt;
-use std::hint::cold_path;
 use std::marker::PhantomData;
 use std::panic::resume_unwind;
 use std::pin::Pin;
@@ -83,8 +82,11 @@ where
             crate::job::discard(handle);
             resume_unwind(payload);
         }
-        // No payload is left if the task awaited a handle that came from another `block_on`'s failed task.
-        handle.take().unwrap_or_else(|| resume_unwind(Box::new(ChildPanicked)))
+        // SAFETY: the task has ended, so this only unwinds if it failed for want of another `block_on`'s result.
+        unsafe {
+            assert!(!must_wait(task));
+            handle.take(task)
+        }
     })
 }
 
@@ -172,32 +174,17 @@ impl<T> Unpin for Handle<T> {}
 impl<T> Handle<T> {
     const EMPTY: Self = Self { task: None, output: PhantomData };
 
-    /// The output, if the task has returned.
+    /// # Safety
+    /// `task` is this handle's, and has returned, which makes its frame ours.
     #[inline(always)]
-    fn take(&mut self) -> Option<T> {
-        let task = self.task?;
-        // SAFETY: a task is freed only once its handle is done with it. Its ending makes the frame ours.
+    unsafe fn take(&mut self, task: Task) -> T {
+        // SAFETY: the caller's promise.
         unsafe {
-            if !task.header().promise.has_returned() {
-                cold_path();
-                return None;
-            }
             let output = task.output::<T>().read();
             task.free();
             self.task = None;
-            Some(output)
+            output
         }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn wait(&mut self) -> Poll<T> {
-        let task = self.task.expect("a handle is not polled again after it was ready");
-        // SAFETY: the handle keeps the task's frame alive.
-        if unsafe { task.header().promise.ending().is_none() && trampoline::request_wait(task) } {
-            return Poll::Pending;
-        }
-        Poll::Ready(self.take().unwrap_or_else(|| resume_unwind(Box::new(ChildPanicked))))
     }
 
     /// Out of line, so that dropping a finished future stays cheap.
@@ -226,7 +213,32 @@ impl<T> Future for Handle<T> {
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<T> {
         let this = self.get_mut();
-        this.take().map_or_else(|| this.wait(), Poll::Ready)
+        let task = this.task.expect("a handle is not polled again after it was ready");
+        // SAFETY: the handle keeps the frame alive, and we take the output only once the task has returned.
+        unsafe {
+            if !task.header().promise.has_returned() && must_wait(task) {
+                return Poll::Pending;
+            }
+            Poll::Ready(this.take(task))
+        }
+    }
+}
+
+/// False if `task` has returned after all. Unwinds if it has panicked.
+///
+/// # Safety
+/// The caller holds the task's handle.
+#[cold]
+#[inline(never)]
+unsafe fn must_wait(task: Task) -> bool {
+    // SAFETY: the handle keeps the frame alive.
+    unsafe {
+        let promise = &task.header().promise;
+        let waits = promise.ending().is_none() && trampoline::request_wait(task);
+        if !waits && !promise.has_returned() {
+            resume_unwind(Box::new(ChildPanicked));
+        }
+        waits
     }
 }
 

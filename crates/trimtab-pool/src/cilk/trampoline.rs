@@ -171,7 +171,7 @@ pub(super) unsafe fn request_wait(awaited: Task) -> bool {
 /// # Safety
 /// `task` has started and has not yet left its parent.
 #[cold]
-pub(super) unsafe fn report(mut task: Task, payload: Box<dyn Any + Send>) {
+unsafe fn report(mut task: Task, payload: Box<dyn Any + Send>) {
     if payload.is::<ChildPanicked>() {
         return;
     }
@@ -187,13 +187,13 @@ pub(super) unsafe fn report(mut task: Task, payload: Box<dyn Any + Send>) {
 /// Ends a task's future with a panic.
 ///
 /// # Safety
-/// The caller is running `task`, whose future is still there.
+/// The caller is running `task`, whose future is still there unless `future_is_gone`.
 #[cold]
-pub(super) unsafe fn fail(task: Task, payload: Box<dyn Any + Send>) -> Ending {
+pub(super) unsafe fn fail(task: Task, payload: Box<dyn Any + Send>, future_is_gone: bool) -> Ending {
     // SAFETY: the caller's promise.
     unsafe {
         report(task, payload);
-        if let Err(payload) = attempt(|| task.drop_future()) {
+        if !future_is_gone && let Err(payload) = attempt(|| task.drop_future()) {
             report(task, payload);
         }
     }
@@ -288,7 +288,7 @@ unsafe fn serve(task: Task, ending: Option<Ending>, turn: &Turn, worker: &Worker
 unsafe fn refuse_foreign_wait(task: Task) -> Option<Ending> {
     let refusal = attempt(|| panic!("a task may wait only for a spawn, a handle or a sync"));
     // SAFETY: we are running the task, whose last poll was pending.
-    refusal.err().map(|payload| unsafe { fail(task, payload) })
+    refusal.err().map(|payload| unsafe { fail(task, payload, false) })
 }
 
 /// Ends a task whose children are done, and returns what to go on with.

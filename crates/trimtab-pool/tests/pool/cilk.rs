@@ -147,7 +147,7 @@ fn a_panic_at_each_place() {
     for (workers, stolen) in [(1, false), (2, true)] {
         for place in ["child", "unawaited child", "parent", "after sync", "bomb"] {
             let (census, went_on) = (&Census::default(), &Flag::default());
-            let fail_at = move |here| (here == place).then(|| fail(place)).unwrap_or(());
+            let fail_at = move |here| fail_if(here == place, place);
             let task = |tasks| async move {
                 let (tasks, _member): (Spawner<'_>, _) = (tasks, census.member());
                 let child = async move {
@@ -208,7 +208,7 @@ fn futures_polled_by_hand() {
             });
             let sum = both.await;
             let mut cancelled = tasks.spawn(async move { ran.raise() });
-            poll_fn(|cx| Poll::Ready(assert!(Pin::new(&mut cancelled).poll(cx).is_pending()))).await;
+            assert!(poll_fn(|cx| Poll::Ready(Pin::new(&mut cancelled).poll(cx))).await.is_pending());
             sum
         });
         assert_eq!(sum, 377);

@@ -133,7 +133,7 @@ fn scopes_nest_and_spawn_from_anywhere() {
 fn a_panic_at_each_place_of_a_scope() {
     for place in ["body", "job", "nested job"] {
         let (hits, census) = (counters(100), Census::default());
-        let fail_at = move |here| (here == place).then(|| fail(place)).unwrap_or(());
+        let fail_at = move |here| fail_if(here == place, place);
         let body = || {
             scope(|s| {
                 for hit in &hits {

@@ -84,7 +84,7 @@ fn a_cycle_is_named_and_nothing_runs() {
 fn a_panic_stops_what_depends_on_it() {
     let (ran, mut fails) = (Flag::default(), true);
     let mut graph = Graph::new();
-    let first = graph.add("first", 1, || std::mem::take(&mut fails).then(|| fail("task")).unwrap_or(()));
+    let first = graph.add("first", 1, || fail_if(std::mem::take(&mut fails), "task"));
     let second = graph.add("second", 1, || ran.raise());
     graph.order(first, second);
     assert_eq!(panic_of(|| graph.run()), "task");

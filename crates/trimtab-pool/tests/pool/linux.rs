@@ -30,17 +30,24 @@ pub fn trials() -> Vec<Trial> {
         isolated("loops_and_graphs_publish_progress", &[], loops_and_graphs_publish_progress),
         isolated("a_short_progress_file_is_left_alone", &[], a_short_progress_file_is_left_alone),
         on_two_cpus(isolated("the_mask_is_followed", &[], the_mask_is_followed)),
-        on_two_cpus(isolated(
+        on_two_cpus(with_writable_cgroups(isolated(
             "a_real_quota_is_followed",
             &[Need::Root, Need::Device(V1_QUOTA)],
             a_real_quota_is_followed,
-        )),
+        ))),
     ]
 }
 
 fn on_two_cpus(test: Trial) -> Trial {
     let enough = thread::available_parallelism().is_ok_and(|cpus| cpus.get() >= 2);
     if enough { test } else { test.with_ignored_flag(true).with_kind("needs two CPUs") }
+}
+
+/// A container may mount them read-only even for root.
+fn with_writable_cgroups(test: Trial) -> Trial {
+    let read_only =
+        rustix::fs::access(V1_QUOTA, rustix::fs::Access::WRITE_OK) == Err(rustix::io::Errno::ROFS);
+    if read_only { test.with_ignored_flag(true).with_kind("needs writable cgroups") } else { test }
 }
 
 fn run_in_child(name: &str) {

@@ -37,6 +37,12 @@ pub fn fail(message: &'static str) {
     resume_unwind(Box::new(message))
 }
 
+pub fn fail_if(condition: bool, message: &'static str) {
+    if condition {
+        fail(message);
+    }
+}
+
 #[track_caller]
 pub fn panic_of<R>(work: impl FnOnce() -> R) -> String {
     let Err(payload) = catch_unwind(AssertUnwindSafe(work)) else { panic!("it did not panic") };

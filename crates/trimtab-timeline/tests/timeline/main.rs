@@ -4,6 +4,7 @@
 mod akypuera;
 mod model;
 mod paje;
+mod pool;
 mod properties;
 
 use std::fs;

@@ -10,7 +10,7 @@ use trimtab_timeline::{Options, Precision, RUN_TIMELINE, Trace};
 
 #[derive(clap::Args)]
 pub struct Inputs {
-    /// A Paje file, a run's or a recording's folder, or Akypuera's .rst files or their folder.
+    /// A Paje file, a run's or a recording's folder, a pool's events, or Akypuera's .rst files or their folder.
     /// Gzip is undone. The default is the standard input.
     #[arg(value_name = "TRACE")]
     paths: Vec<PathBuf>,
