@@ -18,6 +18,9 @@ const CHILI: usize = 4;
 /// How often each runtime gets its turn at a workload, and for how long.
 const TURNS: usize = 5;
 const TURN_MILLISECONDS: u32 = 50;
+/// These are nearly all serial work, so the runtimes are close and it takes more turns to tell them apart.
+const CLOSE_RACES: [&str; 3] = ["quicksort", "skewed-loop", "wavefront"];
+const CLOSE_RACE_TURNS: usize = 11;
 
 struct Workload {
     name: &'static str,
@@ -232,8 +235,9 @@ pub fn measure(_: &Args) -> Result<String> {
     let programs = &Programs::build()?;
     let mut times = Vec::new();
     for Workload { name, title, timed_size, .. } in &WORKLOADS {
+        let turns = if CLOSE_RACES.contains(name) { CLOSE_RACE_TURNS } else { TURNS };
         for threads in [1, 2] {
-            times.push(timed(programs, title, cases(name, threads, *timed_size), TURNS)?);
+            times.push(timed(programs, title, cases(name, threads, *timed_size), turns)?);
         }
     }
     // Counts do not depend on load, so the two halves share the machine.
