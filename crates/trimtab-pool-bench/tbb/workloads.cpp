@@ -82,7 +82,11 @@ struct Node {
 std::unique_ptr<Node> full_tree(uint32_t levels) {
     auto left = levels > 1 ? full_tree(levels - 1) : nullptr;
     auto right = levels > 1 ? full_tree(levels - 1) : nullptr;
-    return std::make_unique<Node>(Node{levels, std::move(left), std::move(right)});
+    auto node = std::make_unique<Node>();
+    node->value = levels;
+    node->left = std::move(left);
+    node->right = std::move(right);
+    return node;
 }
 
 uint64_t tree_sum(const Node &node) {
