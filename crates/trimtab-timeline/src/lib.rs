@@ -36,6 +36,7 @@ pub mod mpi;
 pub mod page;
 pub mod paje;
 pub mod stats;
+mod pool;
 pub mod view;
 mod warnings;
 
