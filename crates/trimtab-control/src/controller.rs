@@ -15,6 +15,10 @@ pub struct Setting(pub usize);
 pub enum Reason {
     Model,
     Neighbour,
+    /// It is probably no better, but might be much better.
+    Explore,
+    /// The untuned setting, measured again in case the job has changed unnoticed.
+    Audit,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -115,6 +119,23 @@ impl<S: Search> Controller<S> {
     pub fn interrupt(&mut self) {
         self.trial = None;
         self.control = None;
+    }
+
+    /// Like [`Self::interrupt`], and gives the undoing of a trial that was under way.
+    pub(crate) fn abandon(&mut self) -> Option<Decision> {
+        let trial = self.trial.take();
+        self.interrupt();
+        trial.map(|trial| Decision::Undo {
+            candidate: trial.candidate,
+            back_to: self.kept,
+            evidence: trial.evidence(),
+        })
+    }
+
+    /// Goes on from another setting, as in a new phase.
+    pub(crate) fn restart(&mut self, setting: Setting) {
+        self.interrupt();
+        (self.kept, self.settled) = (setting, false);
     }
 
     /// Takes the sample of a period that ran at [`Self::setting`].

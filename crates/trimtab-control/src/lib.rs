@@ -5,10 +5,15 @@
 
 mod controller;
 mod ladder;
+pub mod replay;
 mod reward;
+mod steering;
 mod trial;
 
 pub use controller::{Controller, Decision, Period, Proposal, Reason, Search, Setting};
 pub use ladder::Ladder;
 pub use reward::{Goal, Sample};
+pub use steering::{
+    Cause, Estimate, Event, Options, PhaseAccount, Policy, Space, Steering, SteeringError, parse_slowdown,
+};
 pub use trial::{Evidence, Trial, Verdict};

@@ -24,6 +24,7 @@ mod report;
 #[cfg(test)]
 mod samples;
 pub mod signing;
+pub mod sweep;
 pub mod table;
 mod training;
 mod transform;

@@ -1,6 +1,7 @@
 //! One module per subcommand.
 
 mod model;
+mod replay;
 mod train;
 
 use std::process::ExitCode;
@@ -10,8 +11,10 @@ use clap::Subcommand;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Rank classifiers on a labelled table, and save the best as a model.
+    /// Rank classifiers on a sweep or a labelled table, and save the best as a model.
     Train(train::Args),
+    /// Judge a policy on a recorded sweep, against race, the oracle and the best fixed setting.
+    Replay(replay::Args),
     /// Inspect, sign and verify models.
     Model(model::Args),
 }
@@ -20,6 +23,7 @@ impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
             Command::Train(args) => train::run(&args),
+            Command::Replay(args) => replay::run(&args),
             Command::Model(args) => model::run(&args),
         }
     }

@@ -1,5 +1,7 @@
 //! `trimtab train`: rank classifiers on a labelled table, and keep the best.
 
+mod sweep;
+
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -8,6 +10,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use trimtab_learn::signing::signature_path;
+use trimtab_learn::sweep::Sweep;
 use trimtab_learn::table::Table;
 use trimtab_learn::{Algorithm, Dataset, Options, Roles, Training, write_atomically};
 
@@ -18,7 +21,7 @@ pub struct Args {
     /// CSV tables with the same columns.
     #[arg(required = true, value_name = "FILE.csv")]
     files: Vec<PathBuf>,
-    /// The column that holds each row's class. Every other column is a feature.
+    /// The column that holds each row's class. Every other column is a feature. A sweep needs none.
     #[arg(long, value_name = "COLUMN")]
     label: Option<String>,
     /// Hold rows with the same value in this column out together.
@@ -54,6 +57,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     args.check_paths()?;
     let tables = args.files.iter().map(Table::read).collect::<Result<Vec<_>, _>>()?;
     let Some(label) = &args.label else {
+        if Sweep::is_in(&tables[0]) {
+            return sweep::run(args, &tables);
+        }
         bail!(
             "name the column that holds the classes with --label; the columns are {:?}",
             tables[0].headers()
