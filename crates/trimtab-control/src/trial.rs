@@ -54,7 +54,11 @@ impl Trial {
         self.rewards.len() % 2 == 1
     }
 
-    pub(crate) fn contrasts(&self) -> Vec<f64> {
+    pub(crate) fn rewards(&self) -> &[f64] {
+        &self.rewards
+    }
+
+    fn contrasts(&self) -> Vec<f64> {
         let sign = |index: usize| if index.is_multiple_of(2) { 1.0 } else { -1.0 };
         self.rewards
             .windows(3)

@@ -96,8 +96,10 @@ impl Job<'_> {
             }
             totals.seconds += seconds;
             totals.joules += joules;
-            let joules = Some(noisy(joules)).filter(|joules| joules.is_finite());
-            let sample = Sample { seconds, work: noisy(work), joules };
+            // Time and energy for the same work are the sweep's two figures, and each gets its own noise.
+            let seen = noisy(work);
+            let joules = Some(noisy(joules * seen / work)).filter(|joules| joules.is_finite());
+            let sample = Sample { seconds, work: seen, joules };
             let rates = self.counters.iter().zip(&first.points[setting.0].counters);
             let rates: Vec<(&str, f64)> =
                 rates.filter_map(|(name, rate)| Some((name.as_str(), noisy((*rate)?)))).collect();

@@ -13,8 +13,8 @@ const MOST_PHASES: usize = 256;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Estimate {
     pub time_ratio: f64,
-    /// Without a meter, this rests on the prior alone.
-    pub energy_ratio: f64,
+    /// `None` without a meter.
+    pub energy_ratio: Option<f64>,
 }
 
 /// One phase, over all the times that it ran.
@@ -75,12 +75,12 @@ impl Accounts {
 impl PhaseAccount {
     fn against_race(&self, estimate: impl Fn(Setting) -> Option<Estimate>) -> Option<Estimate> {
         // Both in seconds at race.
-        let (mut work, mut energy) = (0.0, 0.0);
+        let (mut work, mut energy) = (0.0, Some(0.0));
         for (&setting, seconds) in &self.seconds_at {
             let Estimate { time_ratio, energy_ratio } = estimate(setting)?;
             work += seconds / time_ratio;
-            energy += seconds / time_ratio * energy_ratio;
+            energy = energy.zip(energy_ratio).map(|(sum, ratio)| sum + seconds / time_ratio * ratio);
         }
-        Some(Estimate { time_ratio: self.seconds / work, energy_ratio: energy / work })
+        Some(Estimate { time_ratio: self.seconds / work, energy_ratio: energy.map(|energy| energy / work) })
     }
 }

@@ -3,45 +3,57 @@
 //! A reading is the phase's level plus the setting's response plus noise. The level starts unknown and drifts,
 //! so a setting is known only through comparisons with others that ran close to it in time.
 //!
-//! The covariance is the prior's plus `B W Bᵀ`, where `B` has the two levels and the prior's column for each
+//! The covariance is the prior's plus `B W Bᵀ`, where `B` has the levels, the prior's mean, and its column for each
 //! channel of each visited slot (Csató and Opper's online form). An update costs slots times visited slots.
 
 use std::sync::Arc;
 
+use super::noise::Noise;
 use super::prior::{Prior, add_scaled};
-use super::{Pair, dot, k};
+use super::{Pair, Spread, dot, variance};
 
 /// Log time per unit of work, and log power if there is a meter.
 pub(super) type Reading = [Option<f64>; 2];
 
 /// The variance of a level that has not been measured.
 const UNKNOWN: f64 = 25.0;
+/// Deviations from the prior beyond which a first reading is odd.
+const ODD: f64 = 3.0;
+/// The most variance that one odd reading adds to a scale.
+const MOST_SCALE: f64 = 0.25;
 /// The first entries of the basis are the levels.
 const LEVELS: usize = 2;
+/// The first columns are the channels of the prior's mean. They gain weight once the prior has proved wrong.
+const SCALES: usize = 2;
 
 #[derive(Clone, Debug)]
 pub(super) struct Belief {
     prior: Arc<Prior>,
     /// Log time and log power against race, per slot.
     pub mean: Vec<Pair>,
-    spread: Vec<[f64; 3]>,
+    spread: Vec<Spread>,
     level: [Option<f64>; 2],
     /// Each visited slot and its number of readings.
     visited: Vec<(usize, usize)>,
-    /// Two per visited slot.
+    /// The scales, then two per visited slot.
     columns: Vec<Arc<[Pair]>>,
     w: Vec<Vec<f64>>,
 }
 
 impl Belief {
     pub fn new(prior: Arc<Prior>) -> Belief {
+        let scale = |channel: usize| {
+            prior.mean.iter().map(|mean| unit(channel).map(|weight| weight * mean[channel])).collect()
+        };
+        let mut w = vec![vec![0.0; LEVELS + SCALES]; LEVELS + SCALES];
+        (0..LEVELS).for_each(|channel| w[channel][channel] = UNKNOWN);
         Belief {
             mean: prior.mean.clone(),
             spread: prior.spread.clone(),
             level: [None; 2],
             visited: Vec::new(),
-            columns: Vec::new(),
-            w: vec![vec![UNKNOWN, 0.0], vec![0.0, UNKNOWN]],
+            columns: [0, 1].map(scale).into(),
+            w,
             prior,
         }
     }
@@ -50,22 +62,22 @@ impl Belief {
         &self.visited
     }
 
+    pub fn is_metered(&self) -> bool {
+        self.level[1].is_some()
+    }
+
     pub fn visits(&self, slot: usize) -> usize {
         self.place(slot).map_or(0, |place| self.visited[place].1)
     }
 
     /// The variance of a weighted sum of a slot's channels, against race.
-    pub fn variance(&self, slot: usize, [a, b]: Pair) -> f64 {
-        let [time, both, power] = self.spread[slot];
-        (a * a * time + 2.0 * a * b * both + b * b * power).max(0.0)
+    pub fn variance(&self, slot: usize, weights: Pair) -> f64 {
+        variance(self.spread[slot], weights)
     }
 
     /// For every slot, the variance of that sum against the sum at a visited slot.
     pub fn variances_against(&self, base: usize, weights: Pair) -> Vec<f64> {
-        let mut basis = self.times_w(&self.project(base, weights, [0.0; 2]));
-        if let Some(place) = self.place(base) {
-            (0..2).for_each(|channel| basis[LEVELS + 2 * place + channel] += weights[channel]);
-        }
+        let basis = self.covariance_in_basis(base, weights, &self.project(base, weights, [0.0; 2]));
         let of_base = self.variance(base, weights);
         let against = |(slot, with_base): (usize, Pair)| {
             (self.variance(slot, weights) + of_base - 2.0 * dot(weights, with_base)).max(0.0)
@@ -79,7 +91,7 @@ impl Belief {
             let residual = reading[channel]? - self.level[channel]? - self.mean[slot][channel];
             let projected = self.project(slot, unit(channel), unit(channel));
             let before = match self.place(slot) {
-                Some(place) => self.columns[2 * place + channel][slot][channel],
+                Some(place) => self.columns[SCALES + 2 * place + channel][slot][channel],
                 None => self.prior.spread[slot][2 * channel],
             };
             Some((residual, (before + inner(&projected, &self.times_w(&projected))).max(0.0)))
@@ -91,43 +103,65 @@ impl Belief {
         (0..LEVELS).for_each(|channel| self.w[channel][channel] += variance[channel]);
     }
 
-    /// `noise` is the variance of a reading.
-    pub fn update(&mut self, slot: usize, reading: Reading, noise: Pair) {
-        let place = self.place(slot).unwrap_or_else(|| self.visit(slot, reading));
+    pub fn update(&mut self, slot: usize, reading: Reading, noise: &Noise) {
+        let place = self.place(slot).unwrap_or_else(|| self.visit(slot, reading, noise.variances()));
         self.visited[place].1 += 1;
-        for channel in 0..2 {
-            let Some(value) = reading[channel] else { continue };
-            let level = *self.level[channel].get_or_insert(value - self.mean[slot][channel]);
-            let residual = value - level - self.mean[slot][channel];
-            let projected = self.project(slot, unit(channel), unit(channel));
-            let mut basis = self.times_w(&projected);
-            basis[LEVELS + 2 * place + channel] += 1.0;
-            let precision = 1.0 / (inner(&projected, &basis).max(0.0) + noise[channel]);
-            let with_reading = self.expand(&basis);
-            add_scaled(&mut self.mean, &with_reading, residual * precision);
-            for (spread, [time, power]) in self.spread.iter_mut().zip(with_reading) {
-                spread[0] -= precision * time * time;
-                spread[1] -= precision * time * power;
-                spread[2] -= precision * power * power;
-            }
-            for (level, with_reading) in self.level.iter_mut().zip(&basis) {
-                *level = level.map(|level| level + with_reading * residual * precision);
-            }
-            for (row, left) in self.w.iter_mut().zip(&basis) {
-                row.iter_mut().zip(&basis).for_each(|(cell, right)| *cell -= precision * (left * right));
-            }
+        for (channel, value) in reading.into_iter().enumerate() {
+            self.level[channel] = self.level[channel].or(value.map(|value| value - self.mean[slot][channel]));
+        }
+        let values = reading.map(Option::unwrap_or_default);
+        for (weights, _) in [unit(0), noise.apart_from_time()].into_iter().zip(reading.iter().flatten()) {
+            self.condition(slot, weights, dot(weights, values), noise.variance(weights));
         }
     }
 
-    /// Adds a slot to the basis. What its first reading shows beyond the prior's reach is put down to the slot
-    /// alone, so that one odd setting does not bend the belief about all others.
-    fn visit(&mut self, slot: usize, reading: Reading) -> usize {
+    /// One Kalman step, on a weighted sum of a reading's channels.
+    fn condition(&mut self, slot: usize, weights: Pair, value: f64, noise: f64) {
+        let predicted =
+            dot(weights, self.level.map(Option::unwrap_or_default)) + dot(weights, self.mean[slot]);
+        let projected = self.project(slot, weights, weights);
+        let basis = self.covariance_in_basis(slot, weights, &projected);
+        let precision = 1.0 / (inner(&projected, &basis).max(0.0) + noise);
+        let step = (value - predicted) * precision;
+        let with_reading = self.expand(&basis);
+        add_scaled(&mut self.mean, &with_reading, step);
+        for (spread, [time, power]) in self.spread.iter_mut().zip(with_reading) {
+            spread[0] -= precision * time * time;
+            spread[1] -= precision * time * power;
+            spread[2] -= precision * power * power;
+        }
+        for (level, with_reading) in self.level.iter_mut().zip(&basis) {
+            *level = level.map(|level| level + with_reading * step);
+        }
+        for (row, left) in self.w.iter_mut().zip(&basis) {
+            row.iter_mut().zip(&basis).for_each(|(cell, right)| *cell -= precision * (left * right));
+        }
+    }
+
+    /// The vector that `B` turns into everything's covariance with a projected sum at a visited slot.
+    fn covariance_in_basis(&self, slot: usize, weights: Pair, projected: &[f64]) -> Vec<f64> {
+        let mut basis = self.times_w(projected);
+        if let Some(place) = self.place(slot) {
+            (0..2).for_each(|channel| basis[LEVELS + SCALES + 2 * place + channel] += weights[channel]);
+        }
+        basis
+    }
+
+    /// Adds a slot to the basis. A first reading beyond the prior's reach widens it: the knobs may do more or less
+    /// than was believed everywhere, or this setting may be odd on its own.
+    fn visit(&mut self, slot: usize, reading: Reading, noise: Pair) -> usize {
         let mut columns = self.prior.covariances(slot);
         for (channel, residual) in self.residuals(slot, reading).into_iter().enumerate() {
             let Some((residual, variance)) = residual.filter(|_| slot != self.prior.race) else { continue };
-            let oddness = ((residual / k("ODD", 3.0)).powi(2) - variance - 0.02f64.powi(2)).max(0.0);
-            columns[channel][slot][channel] += oddness;
-            self.spread[slot][2 * channel] += oddness;
+            let oddness = ((residual / ODD).powi(2) - variance - noise[channel]).max(0.0);
+            let scale = (oddness / (self.prior.mean[slot][channel].powi(2) + noise[channel])).min(MOST_SCALE);
+            self.w[LEVELS + channel][LEVELS + channel] += scale;
+            for (spread, mean) in self.spread.iter_mut().zip(&self.prior.mean) {
+                spread[2 * channel] += scale * mean[channel].powi(2);
+            }
+            let own = oddness - 0.9 * scale * self.prior.mean[slot][channel].powi(2);
+            columns[channel][slot][channel] += own;
+            self.spread[slot][2 * channel] += own;
         }
         self.columns.extend(columns.map(Arc::from));
         let size = LEVELS + self.columns.len();

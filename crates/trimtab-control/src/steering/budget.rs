@@ -5,11 +5,13 @@
 
 use std::collections::BTreeMap;
 
+use super::TIME;
 use super::belief::Belief;
-use super::{TIME, k};
 
 /// Probing may begin at once, on the assumption that the run lasts this many periods.
 const SHORTEST_RUN: f64 = 20.0;
+/// Deviations that are added to what a setting is believed to lose.
+const CAUTION: f64 = 1.2;
 
 #[derive(Debug)]
 pub(super) struct Budget {
@@ -70,5 +72,5 @@ impl Budget {
 
 /// A slot's time against race, which the truth is unlikely to exceed.
 pub(super) fn cautious_time(belief: &Belief, slot: usize) -> f64 {
-    (belief.mean[slot][TIME] + k("CAUTION", 1.5) * belief.variance(slot, [1.0, 0.0]).sqrt()).exp()
+    (belief.mean[slot][TIME] + CAUTION * belief.variance(slot, [1.0, 0.0]).sqrt()).exp()
 }

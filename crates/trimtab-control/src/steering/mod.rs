@@ -7,6 +7,7 @@ mod account;
 mod analytic;
 mod belief;
 mod budget;
+mod noise;
 mod phases;
 mod prior;
 mod search;
@@ -32,6 +33,8 @@ use crate::{Decision, Goal, Period, Sample, Setting};
 /// A figure for each channel: log time per unit of work, and log power.
 type Pair = [f64; 2];
 const TIME: usize = 0;
+/// The variance of time, the covariance, and the variance of power.
+type Spread = [f64; 3];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -280,6 +283,11 @@ fn dot(left: Pair, right: Pair) -> f64 {
     left[0] * right[0] + left[1] * right[1]
 }
 
+/// The variance of a weighted sum of the channels.
+fn variance([time, both, power]: Spread, [a, b]: Pair) -> f64 {
+    (a * a * time + 2.0 * a * b * both + b * b * power).max(0.0)
+}
+
 impl Policy {
     pub const NAMES: [&str; 4] = ["race", "static", "classifier", "verified"];
     const ALL: [Policy; 4] = [Policy::Race, Policy::Static, Policy::Classifier, Policy::Verified];
@@ -298,14 +306,4 @@ impl FromStr for Policy {
         let found = Policy::ALL.into_iter().find(|policy| policy.to_string().eq_ignore_ascii_case(name));
         found.ok_or_else(|| SteeringError::UnknownPolicy(name.to_owned()))
     }
-}
-
-fn k(name: &'static str, default: f64) -> f64 {
-    static SET: std::sync::OnceLock<Vec<(String, f64)>> = std::sync::OnceLock::new();
-    let set = SET.get_or_init(|| {
-        std::env::vars()
-            .filter_map(|(n, v)| Some((n.strip_prefix("K_")?.to_owned(), v.parse().ok()?)))
-            .collect()
-    });
-    set.iter().find(|(n, _)| n == name).map_or(default, |(_, v)| *v)
 }

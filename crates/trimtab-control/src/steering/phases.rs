@@ -3,15 +3,17 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::Pair;
 use super::belief::{Belief, Reading};
+use super::noise::Noise;
 use super::prior::Prior;
-use super::{Pair, k};
 
-/// Deviations from its prediction at which a reading is a surprise, and within which it fits a past phase.
+/// Deviations from its prediction at which a reading is a surprise.
 const SURPRISE: f64 = 4.0;
-const FIT: f64 = 3.0;
 /// The smallest shift that can be a surprise, however quiet the job is.
 const LEAST_SURPRISE: f64 = 0.04;
+/// How far the load may wander in a period, as a share of the variance of the noise.
+const DRIFT: f64 = 0.003;
 const REMEMBERED: usize = 8;
 /// A recalled phase that ends within this many readings was the wrong one.
 const PROBATION: usize = 4;
@@ -60,7 +62,7 @@ impl Phases {
             confirmed: belief.clone(),
             current: Phase { number: 0, belief, kept: prior.race, age: 0 },
             prior,
-            noise: Noise::default(),
+            noise: Noise::new(),
             past: VecDeque::new(),
             count: 1,
             calm: usize::MAX,
@@ -70,10 +72,10 @@ impl Phases {
     }
 
     pub fn observe(&mut self, slot: usize, kept: usize, reading: Reading) -> Finding {
-        let noise = self.noise.variance;
+        let noise = self.noise.variances();
         self.noise.observe(slot, reading);
         let belief = &mut self.current.belief;
-        belief.drift(noise.map(|variance| variance * k("DRIFT", 0.003)));
+        belief.drift(noise.map(|variance| variance * DRIFT));
         // A first visit is expected to surprise. If load was the cause, the next control period shows it.
         if belief.visits(slot) > 0 {
             let scores = scores(belief, slot, reading, noise);
@@ -115,11 +117,11 @@ impl Phases {
     /// Begins the phase that this reading belongs to. Gives whether it was seen before.
     pub fn change(&mut self, slot: usize, kept: usize, reading: Reading) -> bool {
         let misfit = |phase: &Phase| {
-            let scores = scores(&phase.belief, slot, reading, self.noise.variance);
+            let scores = scores(&phase.belief, slot, reading, self.noise.variances());
             if phase.belief.visits(slot) > 0 { scores[0].abs().max(scores[1].abs()) } else { f64::INFINITY }
         };
         let closest = self.past.iter().map(misfit).enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
-        let fitting = closest.filter(|(_, misfit)| *misfit < FIT && self.since_recall > PROBATION);
+        let fitting = closest.filter(|(_, misfit)| *misfit < SURPRISE && self.since_recall > PROBATION);
         let recalled = fitting.and_then(|(at, _)| self.past.remove(at));
         let seen_before = recalled.is_some();
         let next = recalled.unwrap_or_else(|| {
@@ -129,7 +131,7 @@ impl Phases {
         });
         self.past.push_front(Phase { kept, ..std::mem::replace(&mut self.current, next) });
         self.past.truncate(REMEMBERED);
-        self.current.belief.drift(self.noise.variance);
+        self.current.belief.drift(self.noise.variances());
         self.learn(slot, reading);
         self.confirmed.clone_from(&self.current.belief);
         (self.calm, self.shifts) = (usize::MAX, [[0.0; 2]; 2]);
@@ -138,7 +140,7 @@ impl Phases {
     }
 
     fn learn(&mut self, slot: usize, reading: Reading) {
-        self.current.belief.update(slot, reading, self.noise.variance);
+        self.current.belief.update(slot, reading, &self.noise);
         self.current.age += 1;
     }
 }
@@ -151,39 +153,4 @@ fn scores(belief: &Belief, slot: usize, reading: Reading, noise: Pair) -> Pair {
             residual / (variance + noise[channel]).sqrt().max(LEAST_SURPRISE / SURPRISE)
         })
     })
-}
-
-/// The variance of one reading, from differences between readings at the same slot that are close in time.
-#[derive(Debug)]
-pub(super) struct Noise {
-    pub variance: Pair,
-    differences: f64,
-    recent: VecDeque<(usize, Reading)>,
-}
-
-impl Noise {
-    const FIRST: f64 = 0.025;
-    const LEAST: f64 = 0.002;
-    /// How many differences the first guess is worth, and how many are averaged at most.
-    const WEIGHT: Pair = [5.0, 60.0];
-
-    fn observe(&mut self, slot: usize, reading: Reading) {
-        if let Some((_, earlier)) = self.recent.iter().find(|(earlier, _)| *earlier == slot) {
-            self.differences = (self.differences + 1.0).min(Self::WEIGHT[1]);
-            for (channel, variance) in self.variance.iter_mut().enumerate() {
-                let Some((now, then)) = reading[channel].zip(earlier[channel]) else { continue };
-                // Clipped at three deviations, so that a change of phase hardly moves it.
-                let square = ((now - then).powi(2) / 2.0).min(9.0 * *variance);
-                *variance = (*variance + (square - *variance) / self.differences).max(Self::LEAST.powi(2));
-            }
-        }
-        self.recent.push_front((slot, reading));
-        self.recent.truncate(3);
-    }
-}
-
-impl Default for Noise {
-    fn default() -> Noise {
-        Noise { variance: [Self::FIRST.powi(2); 2], differences: Self::WEIGHT[0], recent: VecDeque::new() }
-    }
 }

@@ -3,17 +3,26 @@
 //! Its covariance has three parts: how known workloads differ from their mean, a smooth part that lets a new
 //! workload be unlike all of them, and a rough part that belongs to each setting alone.
 
-use trimtab_learn::sweep::{Cost, Profile};
+use trimtab_learn::sweep::{Cost, Profile, compare};
 
 use super::analytic::Imagined;
 use super::space::squared_distance;
-use super::{Pair, Space, TIME, dot, k};
+use super::{Pair, Space, Spread, TIME, dot};
 use crate::Setting;
 
 /// These bound the cost of a step, whatever the size of the machine and the sweep.
 const MOST_SETTINGS: usize = 1024;
 const MOST_PROFILES: usize = 64;
 const IMAGINED: usize = 32;
+/// The smooth and the rough part, as shares of the variance among workloads.
+const SMOOTH: f64 = 0.1;
+const ROUGH: f64 = 0.04;
+/// The least deviation of a setting's own part.
+const LEAST_ROUGH: f64 = 0.004;
+/// The difference in the log of a knob's value over which the smooth part fades.
+const LENGTH: f64 = 0.8;
+/// The share of the imagined workloads' variance that is added to a sweep of one group, or of too few knobs.
+const DOUBT: f64 = 0.4;
 
 /// A sweep's workloads, and where each of its knobs stands in the space.
 #[derive(Clone, Copy)]
@@ -34,8 +43,7 @@ pub(super) struct Prior {
     pub settings: Vec<Setting>,
     pub race: usize,
     pub mean: Vec<Pair>,
-    /// The variance of time, the covariance, and the variance of power.
-    pub spread: Vec<[f64; 3]>,
+    pub spread: Vec<Spread>,
     /// Each workload's weighted difference from the mean.
     deviations: Vec<Vec<Pair>>,
     smooth: Vec<Pair>,
@@ -46,7 +54,7 @@ pub(super) struct Prior {
 
 impl Prior {
     pub fn new(space: &Space, training: Option<Training>) -> Prior {
-        let settings = searched(space);
+        let settings = space.thinned(MOST_SETTINGS);
         let race = settings.partition_point(|setting| *setting < space.race());
         let shares: Vec<Vec<f64>> =
             settings.iter().map(|&setting| space.shares(space.values(setting))).collect();
@@ -58,7 +66,7 @@ impl Prior {
         let (mean, deviations) = match training {
             None => moments(&imagined, 1.0),
             Some(training) => {
-                let (mean, mut deviations) = moments(&training.members(space, &settings), k("SAMPLE", 1.0));
+                let (mean, mut deviations) = moments(&training.members(space, &settings), 1.0);
                 deviations.extend(moments(&imagined, training.doubt(space)).1);
                 (mean, deviations)
             }
@@ -69,23 +77,16 @@ impl Prior {
                 *sums = [sums[0] + time * time, sums[1] + time * power, sums[2] + power * power];
             }
         }
-        let floor = k("FLOOR", 0.004f64).powi(2);
-        let (smooth_share, rough_share) = match training {
-            Some(_) => (k("SMOOTH", 0.2), k("ROUGH", 0.05)),
-            None => (k("CSMOOTH", 0.2), k("CROUGH", 0.02)),
-        };
-        let smooth: Vec<Pair> =
-            spread.iter().map(|v| [v[0], v[2]].map(|v| (smooth_share * v).sqrt())).collect();
+        let smooth: Vec<Pair> = spread.iter().map(|v| [v[0], v[2]].map(|v| (SMOOTH * v).sqrt())).collect();
         let mut rough: Vec<Pair> =
-            spread.iter().map(|v| [v[0], v[2]].map(|v| rough_share * v + floor)).collect();
+            spread.iter().map(|v| [v[0], v[2]].map(|v| ROUGH * v + LEAST_ROUGH.powi(2))).collect();
         rough[race] = [0.0; 2];
         for (slot, sums) in spread.iter_mut().enumerate() {
             sums[0] += smooth[slot][0].powi(2) + rough[slot][0];
             sums[2] += smooth[slot][1].powi(2) + rough[slot][1];
         }
-        let length = k("LENGTH", 0.5);
         let places =
-            shares.iter().map(|shares| shares.iter().map(|share| share / length).collect()).collect();
+            shares.iter().map(|shares| shares.iter().map(|share| share / LENGTH).collect()).collect();
         Prior { settings, race, mean, spread, deviations, smooth, rough, places }
     }
 
@@ -116,7 +117,7 @@ impl Prior {
 impl Training<'_> {
     /// The one setting that is best on average, among those that keep every workload within the slowdown.
     pub fn best_fixed(&self, space: &Space, weights: Pair, max_slowdown: Option<f64>) -> Setting {
-        let settings = searched(space);
+        let settings = space.thinned(MOST_SETTINGS);
         let members = self.members(space, &settings);
         let limit = max_slowdown.map_or(f64::INFINITY, f64::ln_1p) + 1e-12;
         let is_fast = |&slot: &usize| members.iter().all(|member| member.response[slot][TIME] <= limit);
@@ -135,12 +136,12 @@ impl Training<'_> {
         let race: Vec<f64> = self.knobs.iter().map(|&knob| space.values(space.race())[knob]).collect();
         let beyond = |(at, most): (usize, &f64)| costs().all(|cost| cost.values[at] < *most);
         if unswept || unmetered || race.iter().enumerate().any(beyond) {
-            return 0.5;
+            return DOUBT;
         }
         let mut groups: Vec<&str> = self.profiles.iter().map(|profile| profile.group.as_str()).collect();
         groups.sort_unstable();
         groups.dedup();
-        k("DOUBT", 0.5) / (groups.len() as f64).powf(1.5)
+        DOUBT / (groups.len() as f64).powf(1.5)
     }
 
     /// Every group weighs the same, however many variants it has.
@@ -176,8 +177,7 @@ impl Training<'_> {
         let fill = |setting: Setting| -> Pair {
             let values: Vec<f64> = self.knobs.iter().map(|&knob| space.values(setting)[knob]).collect();
             let shares = space.shares(space.values(setting));
-            let exact =
-                profile.costs.binary_search_by(|cost| trimtab_learn::sweep::compare(&cost.values, &values));
+            let exact = profile.costs.binary_search_by(|cost| compare(&cost.values, &values));
             let base = typical.response(&shares);
             [0, 1].map(|channel| {
                 let interpolated = || {
@@ -197,10 +197,6 @@ impl Training<'_> {
         let race = fill(space.race());
         settings.iter().map(|&setting| fill(setting)).map(|at| [at[0] - race[0], at[1] - race[1]]).collect()
     }
-}
-
-fn searched(space: &Space) -> Vec<Setting> {
-    space.thinned(MOST_SETTINGS)
 }
 
 /// The weighted mean, and deviations whose products add up to `scale` times the covariance.

@@ -7,13 +7,19 @@ use super::belief::Belief;
 use super::budget::{Budget, cautious_time};
 use super::phases::Phases;
 use super::prior::Prior;
-use super::{Options, Pair, TIME, dot, k, weights};
+use super::{Options, Pair, TIME, dot, weights};
 use crate::{Proposal, Reason, Search, Setting, Trial, Verdict};
 
 /// Bounds the cost of a step. A phase that has tried this many settings chooses among them.
 const MOST_VISITED: usize = 32;
 /// The smallest gain that is worth a change.
 const WORTHWHILE: f64 = 0.002;
+/// What even a trial of an equal setting is taken to waste, so that trials come to an end.
+const LEAST_WASTE: f64 = 0.002;
+/// The shortest and the longest horizon at the start of a phase, in periods.
+const HORIZON: Pair = [20.0, 70.0];
+/// Deviations by which the belief must favour a candidate. It need not be many: a kept setting is still measured.
+const SURE: f64 = 0.3;
 /// Control, candidate, control, candidate: the fewest periods that tell a gain from a step or a spike in load.
 const FEWEST_PERIODS: usize = 4;
 const MOST_PERIODS: usize = 8;
@@ -103,8 +109,8 @@ impl GaussianSearch {
             .map_or(0.0, |budget| self.period * budget.drain(cautious_time(self.belief(), slot)))
     }
 
-    fn affords(&self, credit: Option<f64>, slot: usize, periods: f64) -> bool {
-        let needed = || periods * (self.drain(slot).max(0.0) + 2.0 * self.switch_seconds);
+    fn affords(&self, credit: Option<f64>, slot: usize) -> bool {
+        let needed = || self.drain(slot).max(0.0) + 2.0 * self.switch_seconds;
         slot == self.prior.race || credit.is_none_or(|credit| credit >= needed())
     }
 
@@ -135,10 +141,10 @@ impl GaussianSearch {
         [self.weights[0] + plan.price * self.time(plan.kept), self.weights[1]]
     }
 
-    /// Periods over which a gain will pay. A phase is expected to go on for about as long as it has lasted.
+    /// Periods over which a gain will pay. It is longer if phases have been long, and as this one lasts.
     fn horizon(&self) -> f64 {
-        k("H0", 100.0).min(k("HLEN", 0.5) * self.phases.usual_length()).max(k("HMIN", 30.0))
-            + k("HAGE", 0.5) * self.phases.current.age as f64
+        (self.phases.usual_length() / 3.0).clamp(HORIZON[0], HORIZON[1])
+            + self.phases.current.age as f64 / 5.0
     }
 
     /// A switch, as a share of a period.
@@ -159,12 +165,12 @@ impl GaussianSearch {
             return 0.0;
         }
         let doubt = self.belief().variance(slot, [1.0, 0.0]).sqrt();
-        let stake = self.horizon() * self.share(plan, self.time(slot) * (-k("OPT", 0.5) * doubt).exp());
-        let waste = self.waste(plan, slot, variance) + k("MINWASTE", 0.002);
+        let stake = self.horizon() * self.share(plan, self.time(slot) * (-doubt / 2.0).exp());
+        let waste = self.waste(plan, slot, variance) + LEAST_WASTE;
         // One period may say too little where several would settle the matter.
         let after = |periods: f64| {
             let revealed = variance / (variance + noise / periods).sqrt();
-            stake * expected_excess(gain, revealed) - periods * waste * k("WASTE", 1.0)
+            stake * expected_excess(gain, revealed) - periods * waste
         };
         [1.0, 4.0, 12.0].map(after).into_iter().fold(0.0, f64::max)
     }
@@ -183,11 +189,11 @@ impl Search for GaussianSearch {
             return Some(Proposal { setting: self.prior.settings[self.prior.race], reason: Reason::Audit });
         }
         let (belief, weights, credit) = (self.belief(), self.priced_weights(&plan), self.credit());
-        let noise = dot(weights.map(|weight| weight * weight), self.phases.noise.variance);
+        let noise = self.phases.noise.variance(weights);
         let is_open = |slot: usize| {
             let has_room =
                 belief.visited().len() < MOST_VISITED || slot == self.prior.race || belief.visits(slot) > 0;
-            slot != plan.kept && has_room && self.affords(credit, slot, k("AFFORD", 2.0))
+            slot != plan.kept && has_room && self.affords(credit, slot)
         };
         let variances = belief.variances_against(plan.kept, weights);
         let worths = variances
@@ -201,8 +207,8 @@ impl Search for GaussianSearch {
         Some(Proposal { setting: self.prior.settings[slot], reason })
     }
 
-    /// The belief may end a trial after one period, but alone it never keeps a setting: the trial's own
-    /// contrasts, from which a trend cancels and on which a step or a spike disagrees, must show the same.
+    /// The belief may end a trial after one period, but alone it never keeps a setting: each of the last three
+    /// switches must have moved the reward the same way. No single trend, step or spike in load does that.
     fn judge(&mut self, kept: Setting, trial: &Trial, _noise: f64) -> Option<Verdict> {
         let (plan, slot) = (self.plan(self.prior.slot(kept)), self.prior.slot(trial.candidate));
         let (evidence, gain) = (trial.evidence(), -self.gap(&plan, slot));
@@ -214,13 +220,17 @@ impl Search for GaussianSearch {
             let doubt = self.belief().variances_against(plan.kept, self.priced_weights(&plan))[slot].sqrt();
             // Under a budget the better setting may be the one that costs more, and is faster.
             let direction = -self.cost(slot, plan.kept).ln().signum();
-            let least = evidence.ratio.ln().abs() / 4.0;
-            let agreed = trial.contrasts().iter().rev().take(2).all(|contrast| contrast * direction > least);
-            if agreed && (is_race || gain > k("SURE", 1.0) * doubt) {
+            let least = evidence.ratio.ln().abs() / 8.0;
+            let favours = |(at, pair): (usize, &[f64])| {
+                let towards_candidate = if at.is_multiple_of(2) { 1.0 } else { -1.0 };
+                (pair[1] - pair[0]) * towards_candidate * direction > least
+            };
+            let agreed = trial.rewards().windows(2).enumerate().rev().take(FEWEST_PERIODS - 1).all(favours);
+            if agreed && (is_race || gain > SURE * doubt) {
                 return Some(Verdict::Keep(evidence));
             }
         }
-        let is_over = evidence.periods >= MOST_PERIODS || !self.affords(self.credit(), slot, 1.0);
+        let is_over = evidence.periods >= MOST_PERIODS || !self.affords(self.credit(), slot);
         is_over.then_some(Verdict::Undo(evidence))
     }
 }

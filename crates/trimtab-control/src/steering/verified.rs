@@ -4,13 +4,18 @@ use super::belief::Reading;
 use super::phases::Finding;
 use super::prior::Prior;
 use super::search::GaussianSearch;
-use super::{Cause, Estimate, Event, Options, k};
+use super::{Cause, Estimate, Event, Options};
 use crate::{Controller, Goal, Period, Sample, Setting};
 
 /// Periods without a measure after which an untested setting is given up.
 const MOST_BLIND: usize = 3;
 /// A candidate under which the job did no work counts as this many times slower than the period before.
 const STALL: f64 = 20.0;
+/// The share of the allowance that may lie unused for want of periods at race.
+const MOST_HELD_BACK: f64 = 0.3;
+/// The credit with which the kept setting resumes: the allowance of so many periods, and so many switches.
+const STRETCH_PERIODS: f64 = 6.0;
+const STRETCH_SWITCHES: f64 = 10.0;
 
 #[derive(Debug)]
 pub(super) struct Verified {
@@ -50,8 +55,10 @@ impl Verified {
     pub fn estimate(&self, setting: Setting) -> Option<Estimate> {
         let search = &self.controller.search;
         let [time, power] = search.belief().mean[search.prior.slot(setting)];
-        (search.belief().visits(search.prior.race) > 0)
-            .then(|| Estimate { time_ratio: time.exp(), energy_ratio: (time + power).exp() })
+        (search.belief().visits(search.prior.race) > 0).then(|| Estimate {
+            time_ratio: time.exp(),
+            energy_ratio: search.belief().is_metered().then(|| (time + power).exp()),
+        })
     }
 
     pub fn interrupt(&mut self) {
@@ -183,11 +190,11 @@ impl Verified {
         let kept = search.prior.slot(self.kept());
         let drain = search.drain(kept);
         let anchor = search.plan(kept).anchor;
-        let needs_race = anchor == kept || budget.held_back(search.belief()) > k("HELD", 0.3);
+        let needs_race = anchor == kept || budget.held_back(search.belief()) > MOST_HELD_BACK;
         let faster = search.prior.settings[if needs_race { search.prior.race } else { anchor }];
         if self.repaying.is_some() {
-            let stretch = (k("STRETCH", 8.0) * budget.slowdown() * search.period).max(2.0 * drain)
-                + 10.0 * search.switch_seconds;
+            let stretch = (STRETCH_PERIODS * budget.slowdown() * search.period).max(2.0 * drain)
+                + STRETCH_SWITCHES * search.switch_seconds;
             let next = (drain > 0.0 && credit < stretch || credit < 0.0).then_some(faster);
             let event = match next {
                 Some(setting) => Event::Move { setting, cause: Cause::Budget },
@@ -198,7 +205,7 @@ impl Verified {
                 .into_iter()
                 .collect();
         }
-        let earns_well = cautious_gain(drain, budget.slowdown() * search.period);
+        let earns_well = drain < -budget.slowdown() * search.period / 2.0;
         if kept == search.prior.race || earns_well || credit >= drain.max(0.0) + search.switch_seconds {
             return Vec::new();
         }
@@ -206,9 +213,4 @@ impl Verified {
         let undone = self.controller.abandon().map(Event::Decision);
         undone.into_iter().chain([Event::Move { setting: faster, cause: Cause::Budget }]).collect()
     }
-}
-
-/// Whether a period earns at least half of what it would at race.
-fn cautious_gain(drain: f64, allowance: f64) -> bool {
-    drain < -allowance / 2.0
 }

@@ -1,5 +1,6 @@
 //! Sweeps: the time and energy of workloads at many settings, and what is learned from them.
 
+pub mod import;
 mod labels;
 mod model;
 mod read;

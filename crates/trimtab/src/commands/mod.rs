@@ -2,6 +2,7 @@
 
 mod model;
 mod replay;
+mod sweep_import;
 mod train;
 
 use std::process::ExitCode;
@@ -15,6 +16,8 @@ pub enum Command {
     Train(train::Args),
     /// Judge a policy on a recorded sweep, against race, the oracle and the best fixed setting.
     Replay(replay::Args),
+    #[command(hide = true)]
+    SweepImport(sweep_import::Args),
     /// Inspect, sign and verify models.
     Model(model::Args),
 }
@@ -24,6 +27,7 @@ impl Command {
         match self {
             Command::Train(args) => train::run(&args),
             Command::Replay(args) => replay::run(&args),
+            Command::SweepImport(args) => sweep_import::run(&args),
             Command::Model(args) => model::run(&args),
         }
     }
