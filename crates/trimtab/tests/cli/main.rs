@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod learning;
+mod replay;
 
 use std::process::{Command, ExitCode};
 
@@ -17,6 +18,7 @@ fn main() -> ExitCode {
             run(trimtab().arg("frobnicate")).refused("frobnicate");
         })],
         learning::trials(),
+        replay::trials(),
     ];
     run_suite(trials.into_iter().flatten().collect())
 }
