@@ -26,6 +26,13 @@ const LEVELS: usize = 2;
 /// The first columns are the channels of the prior's mean. They gain weight once the prior has proved wrong.
 const SCALES: usize = 2;
 
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Visited {
+    pub slot: usize,
+    pub readings: usize,
+    latest: Reading,
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Belief {
     prior: Arc<Prior>,
@@ -33,11 +40,12 @@ pub(super) struct Belief {
     pub mean: Vec<Pair>,
     spread: Vec<Spread>,
     level: [Option<f64>; 2],
-    /// Each visited slot and its number of readings.
-    visited: Vec<(usize, usize)>,
+    visited: Vec<Visited>,
     /// The scales, then two per visited slot.
     columns: Vec<Arc<[Pair]>>,
     w: Vec<Vec<f64>>,
+    /// For each scale, in the basis, the part of it that the readings so far would not have revealed.
+    unexplained: [Vec<f64>; SCALES],
 }
 
 impl Belief {
@@ -54,11 +62,12 @@ impl Belief {
             visited: Vec::new(),
             columns: [0, 1].map(scale).into(),
             w,
+            unexplained: [0, 1].map(|channel| [[0.0; LEVELS], unit(channel)].concat()),
             prior,
         }
     }
 
-    pub fn visited(&self) -> &[(usize, usize)] {
+    pub fn visited(&self) -> &[Visited] {
         &self.visited
     }
 
@@ -66,8 +75,12 @@ impl Belief {
         self.level[1].is_some()
     }
 
+    pub fn latest(&self, slot: usize) -> Option<Reading> {
+        self.place(slot).map(|place| self.visited[place].latest)
+    }
+
     pub fn visits(&self, slot: usize) -> usize {
-        self.place(slot).map_or(0, |place| self.visited[place].1)
+        self.place(slot).map_or(0, |place| self.visited[place].readings)
     }
 
     /// The variance of a weighted sum of a slot's channels, against race.
@@ -105,7 +118,8 @@ impl Belief {
 
     pub fn update(&mut self, slot: usize, reading: Reading, noise: &Noise) {
         let place = self.place(slot).unwrap_or_else(|| self.visit(slot, reading, noise.variances()));
-        self.visited[place].1 += 1;
+        self.visited[place].readings += 1;
+        self.visited[place].latest = reading;
         for (channel, value) in reading.into_iter().enumerate() {
             self.level[channel] = self.level[channel].or(value.map(|value| value - self.mean[slot][channel]));
         }
@@ -123,19 +137,32 @@ impl Belief {
         let basis = self.covariance_in_basis(slot, weights, &projected);
         let precision = 1.0 / (inner(&projected, &basis).max(0.0) + noise);
         let step = (value - predicted) * precision;
-        let with_reading = self.expand(&basis);
+        let with_reading = self.add_covariance(&basis, -precision);
         add_scaled(&mut self.mean, &with_reading, step);
-        for (spread, [time, power]) in self.spread.iter_mut().zip(with_reading) {
-            spread[0] -= precision * time * time;
-            spread[1] -= precision * time * power;
-            spread[2] -= precision * power * power;
-        }
         for (level, with_reading) in self.level.iter_mut().zip(&basis) {
             *level = level.map(|level| level + with_reading * step);
         }
-        for (row, left) in self.w.iter_mut().zip(&basis) {
-            row.iter_mut().zip(&basis).for_each(|(cell, right)| *cell -= precision * (left * right));
+        for unexplained in &mut self.unexplained {
+            let step = inner(&projected, unexplained) * precision;
+            unexplained
+                .iter_mut()
+                .zip(&basis)
+                .for_each(|(entry, with_reading)| *entry -= with_reading * step);
         }
+    }
+
+    /// Adds `factor` times the square of `B basis` to the covariance, and gives `B basis`.
+    fn add_covariance(&mut self, basis: &[f64], factor: f64) -> Vec<Pair> {
+        let direction = self.expand(basis);
+        for (spread, [time, power]) in self.spread.iter_mut().zip(&direction) {
+            spread[0] += factor * time * time;
+            spread[1] += factor * time * power;
+            spread[2] += factor * power * power;
+        }
+        for (row, left) in self.w.iter_mut().zip(basis) {
+            row.iter_mut().zip(basis).for_each(|(cell, right)| *cell += factor * (left * right));
+        }
+        direction
     }
 
     /// The vector that `B` turns into everything's covariance with a projected sum at a visited slot.
@@ -154,25 +181,26 @@ impl Belief {
         for (channel, residual) in self.residuals(slot, reading).into_iter().enumerate() {
             let Some((residual, variance)) = residual.filter(|_| slot != self.prior.race) else { continue };
             let oddness = ((residual / ODD).powi(2) - variance - noise[channel]).max(0.0);
-            let scale = (oddness / (self.prior.mean[slot][channel].powi(2) + noise[channel])).min(MOST_SCALE);
-            self.w[LEVELS + channel][LEVELS + channel] += scale;
-            for (spread, mean) in self.spread.iter_mut().zip(&self.prior.mean) {
-                spread[2 * channel] += scale * mean[channel].powi(2);
+            let projected = self.project(slot, unit(channel), unit(channel));
+            let reach = inner(&projected, &self.unexplained[channel]).powi(2);
+            let scale = (oddness / (reach + noise[channel])).min(MOST_SCALE);
+            if scale > 0.0 {
+                self.add_covariance(&self.unexplained[channel].clone(), scale);
             }
-            let own = oddness - 0.9 * scale * self.prior.mean[slot][channel].powi(2);
+            let own = oddness - 0.9 * scale * reach;
             columns[channel][slot][channel] += own;
             self.spread[slot][2 * channel] += own;
         }
         self.columns.extend(columns.map(Arc::from));
         let size = LEVELS + self.columns.len();
         self.w.resize(size, Vec::new());
-        self.w.iter_mut().for_each(|row| row.resize(size, 0.0));
-        self.visited.push((slot, 0));
+        self.w.iter_mut().chain(&mut self.unexplained).for_each(|row| row.resize(size, 0.0));
+        self.visited.push(Visited { slot, readings: 0, latest: reading });
         self.visited.len() - 1
     }
 
     fn place(&self, slot: usize) -> Option<usize> {
-        self.visited.iter().position(|&(visited, _)| visited == slot)
+        self.visited.iter().position(|visited| visited.slot == slot)
     }
 
     /// `Bᵀh`, where `h` weighs one slot's channels and the levels.

@@ -10,6 +10,8 @@ use super::prior::Prior;
 
 /// Deviations from its prediction at which a reading is a surprise.
 const SURPRISE: f64 = 4.0;
+/// Deviations by which a surprise must also differ from the last reading at its slot.
+const MOVED: f64 = 3.0;
 /// The smallest shift that can be a surprise, however quiet the job is.
 const LEAST_SURPRISE: f64 = 0.04;
 /// How far the load may wander in a period, as a share of the variance of the noise.
@@ -77,9 +79,14 @@ impl Phases {
         let belief = &mut self.current.belief;
         belief.drift(noise.map(|variance| variance * DRIFT));
         // A first visit is expected to surprise. If load was the cause, the next control period shows it.
-        if belief.visits(slot) > 0 {
+        if let Some(latest) = belief.latest(slot) {
             let scores = scores(belief, slot, reading, noise);
-            if scores.iter().any(|score| score.abs() > SURPRISE) {
+            // A reading like the slot's last one shows that the belief is off, and not that the job has changed.
+            let has_moved = |channel: usize| {
+                let change = reading[channel].zip(latest[channel]).map_or(0.0, |(now, then)| now - then);
+                change.powi(2) > MOVED.powi(2) * noise[channel]
+            };
+            if (0..2).any(|channel| scores[channel].abs() > SURPRISE && has_moved(channel)) {
                 // Up to two trials run between controls.
                 let is_second = std::mem::replace(&mut self.calm, 0) <= 2;
                 return if is_second { Finding::Change } else { Finding::Surprise };

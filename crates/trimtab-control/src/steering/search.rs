@@ -91,8 +91,8 @@ impl GaussianSearch {
         };
         let price = |anchor: usize| (self.cost(anchor, kept) - 1.0) / (self.time(kept) - self.time(anchor));
         let earns = |slot: usize| cautious_time(self.belief(), slot) <= 1.0 + budget.slowdown() / 2.0;
-        let measured = self.belief().visited().iter().filter(|&&(slot, visits)| visits > 1 && earns(slot));
-        let anchors = measured.map(|&(slot, _)| slot).chain([self.prior.race]);
+        let measured = self.belief().visited().iter().filter(|at| at.readings > 1 && earns(at.slot));
+        let anchors = measured.map(|at| at.slot).chain([self.prior.race]);
         let anchor = anchors.min_by(|&a, &b| price(a).total_cmp(&price(b))).unwrap_or(self.prior.race);
         Plan { kept, anchor, price: price(anchor).max(0.0) }
     }

@@ -121,6 +121,21 @@ fn a_cold_start_comes_near_the_best_whatever_the_knobs_are_called() {
 }
 
 #[test]
+fn a_rough_response_is_not_taken_for_changes_of_phase() {
+    for seed in 1..=30 {
+        let job = |at: &[f64]| {
+            let mut rng = Rng::with_seed(seed * 100_000 + (at[0] + at[1]) as u64);
+            let (rate, watts) = stalled(0.5, at);
+            (rate * (0.12 * normal(&mut rng)).exp(), watts)
+        };
+        let mut steering = cold(node(), Goal::Energy, None);
+        let run = Run::of(&mut steering, 300, (0.02, seed), |_, at| job(at));
+        assert_eq!(steering.phases().len(), 1, "seed {seed}");
+        assert!(run.joules_per_work() < 1.02 * 150.0 / job(&[8.0, 3000.0]).0, "seed {seed}");
+    }
+}
+
+#[test]
 fn edp_settles_between_time_and_energy() {
     let rate = |goal| {
         Run::of(&mut cold(node(), goal, None), 300, (0.01, 1), |_, at| stalled(0.5, at)).rate(200..300)
