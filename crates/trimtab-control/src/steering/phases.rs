@@ -21,6 +21,8 @@ const REMEMBERED: usize = 8;
 const PROBATION: usize = 4;
 /// Slack and threshold of the cumulative sums that catch a small, lasting shift in load.
 const SHIFT: Pair = [0.7, 6.0];
+/// Such a shift ends a phase that was steady for this many readings. Sooner, it is a load that wanders.
+const STEADY: usize = 40;
 
 #[derive(Clone, Debug)]
 pub(super) struct Phase {
@@ -37,7 +39,7 @@ pub(super) enum Finding {
     Ordinary,
     /// It may be a spike or the start of a phase. It is put aside.
     Surprise,
-    /// A second surprise: the phase is over.
+    /// A second surprise, or a lasting shift: the phase is over.
     Change,
 }
 
@@ -55,6 +57,8 @@ pub(super) struct Phases {
     since_recall: usize,
     /// Per channel, the cumulative sums upward and downward.
     shifts: [Pair; 2],
+    /// Readings since the phase began or its load last shifted.
+    steady: usize,
 }
 
 impl Phases {
@@ -70,6 +74,7 @@ impl Phases {
             calm: usize::MAX,
             since_recall: usize::MAX,
             shifts: [[0.0; 2]; 2],
+            steady: 0,
         }
     }
 
@@ -96,9 +101,13 @@ impl Phases {
             }
             if self.shifts.as_flattened().iter().any(|sum| *sum > SHIFT[1]) {
                 self.shifts = [[0.0; 2]; 2];
+                if std::mem::replace(&mut self.steady, 0) >= STEADY {
+                    return Finding::Change;
+                }
                 belief.drift(noise.map(|variance| variance * SURPRISE.powi(2)));
             }
         }
+        self.steady += 1;
         self.calm = self.calm.saturating_add(1);
         self.since_recall = self.since_recall.saturating_add(1);
         self.learn(slot, reading);
@@ -141,7 +150,7 @@ impl Phases {
         self.current.belief.drift(self.noise.variances());
         self.learn(slot, reading);
         self.confirmed.clone_from(&self.current.belief);
-        (self.calm, self.shifts) = (usize::MAX, [[0.0; 2]; 2]);
+        (self.calm, self.shifts, self.steady) = (usize::MAX, [[0.0; 2]; 2], 0);
         self.since_recall = if seen_before { 0 } else { usize::MAX };
         seen_before
     }
