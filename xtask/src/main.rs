@@ -13,11 +13,15 @@ enum Task {
     Bench(bench::Args),
     /// Run a command under a stock Debian kernel in QEMU.
     Guest(guest::Args),
+    /// The job of the `cores` benchmark.
+    #[command(hide = true)]
+    PhasedJob(bench::cores::Job),
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Bench(args) => bench::run(&args),
         Task::Guest(args) => guest::run(&args),
+        Task::PhasedJob(job) => bench::cores::job(&job),
     }
 }

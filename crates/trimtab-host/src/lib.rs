@@ -1,5 +1,6 @@
 //! Linux for trimtab: sensors, knobs and the journal. It decides nothing. Internal: not a stable interface.
 
+pub mod cpu;
 mod error;
 pub mod job;
 pub mod journal;

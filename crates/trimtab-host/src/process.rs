@@ -31,7 +31,12 @@ pub(crate) struct Stat {
     pub parent: u32,
     pub threads: u64,
     zombie: bool,
-    cpu_ticks: u64,
+    /// With those of the children that it waited for.
+    pub cpu_ticks: u64,
+    pub own_ticks: u64,
+    /// Page faults of the children that it waited for.
+    pub reaped_faults: u64,
+    pub resident_pages: u64,
     major_faults: u64,
     /// Where the command line lies in memory.
     pub arguments: std::ops::Range<u64>,
@@ -39,7 +44,14 @@ pub(crate) struct Stat {
 
 impl Stat {
     pub fn of(pid: u32) -> Result<Stat> {
-        let path = format!("/proc/{pid}/stat");
+        Stat::read(pid, format!("/proc/{pid}/stat"))
+    }
+
+    pub fn of_main_thread(pid: u32) -> Result<Stat> {
+        Stat::read(pid, format!("/proc/{pid}/task/{pid}/stat"))
+    }
+
+    fn read(pid: u32, path: String) -> Result<Stat> {
         let text = read_text(&path)?;
         Stat::parse(pid, &text).ok_or_else(|| Error::content(path, format_args!("cannot read {text:?}")))
     }
@@ -55,6 +67,9 @@ impl Stat {
             // A leader that left before its threads shows as a zombie too.
             zombie: fields.first() == Some(&"Z") && field(20)? <= 1,
             cpu_ticks: (14..=17).filter_map(field).sum(),
+            own_ticks: field(14)? + field(15)?,
+            reaped_faults: field(11)?,
+            resident_pages: field(24)?,
             major_faults: field(12)? + field(13)?,
             arguments: field(48).unwrap_or(0)..field(49).unwrap_or(0),
         })

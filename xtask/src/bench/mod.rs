@@ -1,7 +1,10 @@
 //! Every published figure comes from a section here, and stands in the docs between that section's markers.
 
+mod assemblers;
+pub mod cores;
 mod publish;
 pub mod stats;
+mod step;
 
 use std::path::PathBuf;
 
@@ -22,7 +25,8 @@ pub struct Args {
 /// A section's name, and the function that measures it and returns Markdown.
 type Section = (&'static str, fn(&Args) -> Result<String>);
 
-const SECTIONS: &[Section] = &[];
+const SECTIONS: &[Section] =
+    &[("assemblers", assemblers::measure), ("cores", cores::measure), ("step", step::measure)];
 
 pub fn run(args: &Args) -> Result<()> {
     let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();

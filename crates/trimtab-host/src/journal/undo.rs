@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Journal;
 use crate::Result;
+use crate::cpu::ChangedAffinity;
 use crate::storage::{ChangedDisk, ChangedOpen};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,6 +18,8 @@ pub enum Undo {
     Disk(ChangedDisk),
     /// An open file whose readahead was changed.
     Open(ChangedOpen),
+    /// A process whose threads were confined to fewer CPUs.
+    Affinity(ChangedAffinity),
 }
 
 impl Undo {
@@ -25,6 +28,7 @@ impl Undo {
         let result = match self {
             Undo::Value { path } => journal.release(path),
             Undo::Disk(disk) => disk.undo(journal),
+            Undo::Affinity(affinity) => affinity.undo(),
             Undo::Open(_) => Ok(()),
         };
         // What no longer exists needs no restoring.

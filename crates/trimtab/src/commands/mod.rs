@@ -1,8 +1,10 @@
 //! One module per subcommand.
 
 mod model;
-mod train;
+mod replay;
+mod sweep;
 mod trace;
+mod train;
 
 use std::process::ExitCode;
 
@@ -11,8 +13,12 @@ use clap::Subcommand;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Rank classifiers on a labelled table, and save the best as a model.
+    /// Run workloads at every setting of this machine, and record their time and energy.
+    Sweep(sweep::Args),
+    /// Rank classifiers on a sweep or a labelled table, and save the best as a model.
     Train(train::Args),
+    /// Judge a policy on a recorded sweep, against race, the oracle and the best fixed setting.
+    Replay(replay::Args),
     /// Inspect, sign and verify models.
     Model(model::Args),
     /// Record, print, convert and view timelines.
@@ -23,7 +29,9 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
+            Command::Sweep(args) => sweep::run(&args),
             Command::Train(args) => train::run(&args),
+            Command::Replay(args) => replay::run(&args),
             Command::Model(args) => model::run(&args),
             Command::Trace(command) => command.run(),
         }

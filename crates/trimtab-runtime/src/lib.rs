@@ -1,0 +1,4 @@
+//! Internal.
+#![forbid(unsafe_code)]
+
+pub mod sweep;
