@@ -1,8 +1,11 @@
 //! Every published figure comes from a section here, and stands in the docs between that section's markers.
 
+mod assemblers;
+pub mod cores;
 mod publish;
 mod replay;
 pub mod stats;
+mod step;
 
 use std::path::PathBuf;
 
@@ -23,7 +26,12 @@ pub struct Args {
 /// A section's name, and the function that measures it and returns Markdown.
 type Section = (&'static str, fn(&Args) -> Result<String>);
 
-const SECTIONS: &[Section] = &[("replay", replay::measure)];
+const SECTIONS: &[Section] = &[
+    ("assemblers", assemblers::measure),
+    ("cores", cores::measure),
+    ("replay", replay::measure),
+    ("step", step::measure),
+];
 
 pub fn run(args: &Args) -> Result<()> {
     let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();

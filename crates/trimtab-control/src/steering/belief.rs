@@ -71,10 +71,6 @@ impl Belief {
         &self.visited
     }
 
-    pub fn is_metered(&self) -> bool {
-        self.level[1].is_some()
-    }
-
     pub fn latest(&self, slot: usize) -> Option<Reading> {
         self.place(slot).map(|place| self.visited[place].latest)
     }

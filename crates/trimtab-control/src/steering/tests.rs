@@ -292,10 +292,7 @@ fn the_account_estimates_the_saving() {
     let estimate = account.estimate.unwrap();
     assert_eq!((account.seconds, account.seconds_at.values().sum::<f64>()), (300.0, 300.0));
     assert!((estimate.time_ratio * run.rate(0..300) - 1.0).abs() < 0.03, "{estimate:?}");
-    assert!(
-        (estimate.energy_ratio.unwrap() * 150.0 / run.joules_per_work() - 1.0).abs() < 0.03,
-        "{estimate:?}"
-    );
+    assert!((estimate.energy_ratio * 150.0 / run.joules_per_work() - 1.0).abs() < 0.03, "{estimate:?}");
 }
 
 #[test]

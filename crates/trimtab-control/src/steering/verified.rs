@@ -55,10 +55,8 @@ impl Verified {
     pub fn estimate(&self, setting: Setting) -> Option<Estimate> {
         let search = &self.controller.search;
         let [time, power] = search.belief().mean[search.prior.slot(setting)];
-        (search.belief().visits(search.prior.race) > 0).then(|| Estimate {
-            time_ratio: time.exp(),
-            energy_ratio: search.belief().is_metered().then(|| (time + power).exp()),
-        })
+        (search.belief().visits(search.prior.race) > 0)
+            .then(|| Estimate { time_ratio: time.exp(), energy_ratio: (time + power).exp() })
     }
 
     pub fn interrupt(&mut self) {

@@ -1,9 +1,20 @@
 //! One module per subcommand.
 
+mod attach;
+mod compare;
+mod demo;
+mod doctor;
 mod model;
 mod replay;
+mod report;
+mod restore;
+mod run;
+mod sweep;
 mod sweep_import;
+mod trace;
 mod train;
+mod train_recordings;
+mod tuning;
 
 use std::process::ExitCode;
 
@@ -12,23 +23,51 @@ use clap::Subcommand;
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Show the main job on a scratch disk: untuned, tuned, and the report.
+    Demo(demo::Args),
+    /// Say what this machine can sense and set, and how to unlock the rest.
+    Doctor(doctor::Args),
+    /// Run a job, tune it while it runs, and restore every setting.
+    Run(run::Args),
+    /// Tune a running process tree, service or container.
+    Attach(attach::Args),
+    /// Alternate untuned and tuned runs, and give the ratio with its confidence interval.
+    Compare(compare::Args),
+    /// Show a run; by default, the last.
+    Report(report::Args),
+    /// Undo what a dead run left.
+    Restore(restore::Args),
+    #[command(hide = true)]
+    DemoJob(demo::job::Args),
+    /// Run workloads at every setting of this machine, and record their time and energy.
+    Sweep(sweep::Args),
     /// Rank classifiers on a sweep or a labelled table, and save the best as a model.
     Train(train::Args),
     /// Judge a policy on a recorded sweep, against race, the oracle and the best fixed setting.
     Replay(replay::Args),
-    #[command(hide = true)]
-    SweepImport(sweep_import::Args),
     /// Inspect, sign and verify models.
     Model(model::Args),
+    /// Record, print, convert and view timelines.
+    #[command(subcommand)]
+    Trace(trace::Command),
 }
 
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
+            Command::Demo(args) => demo::run(&args),
+            Command::Doctor(args) => doctor::run(&args),
+            Command::Run(args) => run::run(&args),
+            Command::Attach(args) => attach::run(&args),
+            Command::Compare(args) => compare::run(&args),
+            Command::Report(args) => report::run(&args),
+            Command::Restore(args) => restore::run(&args),
+            Command::DemoJob(args) => demo::job::run(&args),
+            Command::Sweep(args) => sweep::run(&args),
             Command::Train(args) => train::run(&args),
             Command::Replay(args) => replay::run(&args),
-            Command::SweepImport(args) => sweep_import::run(&args),
             Command::Model(args) => model::run(&args),
+            Command::Trace(command) => command.run(),
         }
     }
 }

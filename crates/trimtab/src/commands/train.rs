@@ -56,19 +56,23 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     args.check_paths()?;
     let tables = args.files.iter().map(Table::read).collect::<Result<Vec<_>, _>>()?;
-    let Some(label) = &args.label else {
-        if Sweep::is_in(&tables[0]) {
-            return sweep::run(args, &tables);
+    let (data, options) = match &args.label {
+        Some(label) => {
+            let roles =
+                Roles { label: label.clone(), group: args.group.clone(), ignore: args.ignore.clone() };
+            (Dataset::from_tables(&tables, &roles)?, Options::default())
         }
-        bail!(
+        None if trimtab_runtime::recording::is_recording(&tables[0]) => {
+            super::train_recordings::prepare(&tables)?
+        }
+        None if Sweep::is_in(&tables[0]) => return sweep::run(args, &tables),
+        None => bail!(
             "name the column that holds the classes with --label; the columns are {:?}",
             tables[0].headers()
-        );
+        ),
     };
-    let roles = Roles { label: label.clone(), group: args.group.clone(), ignore: args.ignore.clone() };
-    let data = Dataset::from_tables(&tables, &roles)?;
     drop(tables);
-    let training = args.rank(&data, Options::default())?;
+    let training = args.rank(&data, options)?;
     if let Some(path) = &args.out {
         training.model.save(path)?;
         note_saved(path);

@@ -3,6 +3,7 @@
 
 mod learning;
 mod replay;
+mod sweeping;
 
 use std::process::{Command, ExitCode};
 
@@ -19,6 +20,7 @@ fn main() -> ExitCode {
         })],
         learning::trials(),
         replay::trials(),
+        sweeping::trials(),
     ];
     run_suite(trials.into_iter().flatten().collect())
 }

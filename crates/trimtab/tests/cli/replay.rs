@@ -10,8 +10,6 @@ use trimtab_learn::sweep::{Sweep, SweepModel};
 
 use crate::trimtab;
 
-const IMPORT: &str = "sweep-import";
-
 pub fn trials() -> Vec<Trial> {
     let shared = &[Need::SharedData];
     vec![
@@ -175,17 +173,17 @@ fn imported_runs_make_a_sweep() {
     let folder = Folder::with_sweep();
     for (cores, seconds, joules) in [(1, 4, 60), (2, 2, 80)] {
         folder.write("log", &format!("{seconds}.0,{joules},Joules,power/energy-pkg/,1,100.00,,\n"));
-        folder.trimtab(&format!("{IMPORT} log --workload job --set cores={cores} --out new.csv")).succeeded();
+        folder
+            .trimtab(&format!("sweep import log --workload job --set cores={cores} --out new.csv"))
+            .succeeded();
     }
     let result = folder.json("replay new.csv");
     assert_near(&result, "/workloads/0/oracle/energy_ratio", 0.75, 1e-9);
     assert_near(&result, "/workloads/0/oracle/time_ratio", 2.0, 1e-9);
     folder
-        .trimtab(&format!("{IMPORT} log --workload job --set smt=1 --out new.csv"))
+        .trimtab("sweep import log --workload job --set smt=1 --out new.csv")
         .refused("its knobs are cores");
-    folder
-        .trimtab(&format!("{IMPORT} log --workload job --set cores=1 --out log"))
-        .refused("not a sweep's header");
+    folder.trimtab("sweep import log --workload job --set cores=1 --out log").refused("not a sweep's header");
     assert_eq!(Sweep::read(folder.0.path().join("new.csv")).unwrap().points().count(), 2);
 }
 
@@ -197,7 +195,7 @@ fn json_of(args: &str, path: &Path) -> Value {
 }
 
 fn public_logs_are_imported() {
-    let import = |name: &str| json_of(IMPORT, &shared_data().join("counters").join(name));
+    let import = |name: &str| json_of("sweep import", &shared_data().join("counters").join(name));
     let pcm = import("pcm-2017-semicolon.csv");
     for (pointer, value) in [("/energy_j", 2.37), ("/instructions", 66.8e6), ("/counters/l3hit", 0.613)] {
         assert_near(&pcm, pointer, value, value * 1e-9);
