@@ -20,7 +20,7 @@ const PERF: &str = "# started on Mon Jan  1 10:00:00 2024\n\n\
     3.0,S0,8,<not counted>,,cpu_core/instructions/u,0,100.00,,\n\
     3.0,S0,8,<not counted>,,cpu/event=0x3c,umask=0/,0,0.00,,\n";
 
-const TURBOSTAT: &str = "turbostat version 2024.05.10\nnoise\
+const TURBOSTAT: &str = "turbostat version 2024.05.10\nthe job says: \
     Time_Of_Day_Seconds\tCore\tCPU\tAvg_MHz\tPkgWatt\tRAMWatt\n100.0\t-\t-\t1000\t10.0\t0.00\n100.0\t0\t0\t7\t99\t0\n\
     Time_Of_Day_Seconds\tCore\tCPU\tAvg_MHz\tPkgWatt\tRAMWatt\n102.0\t-\t-\t2000\t20.0\t0.00\n102.0\t0\t1\t7\n\
     Time_Of_Day_Seconds\tCore\tCPU\tAvg_MHz\tPkgWatt\tRAMWatt\n104.0\t-\t-\t20";

@@ -32,7 +32,9 @@ pub(super) fn read(text: &str, interval: Option<f64>) -> Option<Result<Sums, Fau
     let (mut header, mut stated): (Vec<String>, _) = (Vec::new(), None);
     let mut wants_summary = false;
     for (line, text) in lines(text) {
-        let cells: Vec<&str> = text.split_whitespace().map(bare).collect();
+        // Old versions pad with spaces.
+        let separator = if text.trim().contains('\t') { '\t' } else { ' ' };
+        let cells: Vec<&str> = text.split(separator).map(bare).filter(|cell| !cell.is_empty()).collect();
         // The second form heads the one table of `turbostat COMMAND`.
         if let ["Measurement", "interval:", seconds, _] | [seconds, "sec"] = cells[..] {
             stated = number(seconds);
@@ -84,7 +86,7 @@ fn summary(line: usize, header: &[String], cells: &[&str]) -> Option<Summary> {
     }
     // The job's output can run into the start of the header.
     let value = |wanted: &str| {
-        let is_named = |(at, name): (usize, &String)| name == wanted || at == 0 && name.ends_with(wanted);
+        let is_named = |(at, name): (usize, &String)| name == wanted || at == 0 && name.contains(wanted);
         number(cells[header.iter().enumerate().position(is_named)?])
     };
     Some(Summary { line, time: value(TIME), values: COLUMNS.map(|(name, ..)| value(name)) })
