@@ -11,7 +11,7 @@ use super::belief::Belief;
 /// Probing may begin at once, on the assumption that the run lasts this many periods.
 const SHORTEST_RUN: f64 = 20.0;
 /// Deviations that are added to what a setting is believed to lose.
-const CAUTION: f64 = 1.2;
+const CAUTION: f64 = 2.0;
 
 #[derive(Debug)]
 pub(super) struct Budget {
