@@ -136,7 +136,8 @@ impl Verified {
         }
         match search.phases.observe(slot, if self.repaying.is_some() { slot } else { kept }, reading) {
             Finding::Ordinary => {
-                search.since_race = if slot == search.prior.race { 0 } else { search.since_race + 1 };
+                search.since_race =
+                    if slot == search.prior.race { 0 } else { search.since_race.saturating_add(1) };
                 let is_first = search.phases.current.age == 1;
                 let Some(start) = is_first.then(|| search.head_start()).flatten() else {
                     return self.decide(sample);
@@ -163,6 +164,10 @@ impl Verified {
             budget.close_phase(&search.phases.current.belief);
         }
         let seen_before = search.phases.change(slot, kept, reading);
+        if search.budget.is_some() {
+            // A phase that was recalled wrongly would spend the budget unseen.
+            search.since_race = usize::MAX;
+        }
         let (start, cause) = match seen_before {
             true => (search.phases.current.kept, Cause::Recalled),
             false if search.is_safe(slot) => (slot, Cause::Predicted),
