@@ -17,6 +17,9 @@ enum Task {
     Train(train::Args),
     /// Run a command under a stock Debian kernel in QEMU.
     Guest(guest::Args),
+    /// The job of the `cores` benchmark.
+    #[command(hide = true)]
+    PhasedJob(bench::cores::Job),
 }
 
 fn main() -> Result<()> {
@@ -29,5 +32,6 @@ fn main() -> Result<()> {
         Task::Bench(args) => bench::run(&args),
         Task::Train(args) => train::run(&args),
         Task::Guest(args) => guest::run(&args),
+        Task::PhasedJob(job) => bench::cores::job(&job),
     }
 }

@@ -11,5 +11,6 @@ pub mod recording;
 mod report;
 pub mod summary;
 pub mod supervise;
+pub mod sweep;
 
 pub use error::{Error, Result};

@@ -35,8 +35,8 @@ mod model;
 pub mod mpi;
 pub mod page;
 pub mod paje;
-pub mod stats;
 mod pool;
+pub mod stats;
 pub mod view;
 mod warnings;
 

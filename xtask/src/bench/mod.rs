@@ -1,10 +1,14 @@
 //! Every published figure comes from a section here, and stands in the docs between that section's markers.
 
+mod assemblers;
+pub mod cores;
 mod learning;
 mod pool;
 mod publish;
 mod readahead;
+mod replay;
 pub mod stats;
+mod step;
 mod timeline;
 mod tracer;
 
@@ -27,7 +31,26 @@ pub struct Args {
 /// A section's name, and the function that measures it and returns Markdown.
 type Section = (&'static str, fn(&Args) -> Result<String>);
 
-const SECTIONS: &[Section] = &[("headline", readahead::headline),("capped", readahead::capped),("uncapped", readahead::uncapped),("two-files", readahead::two_files),("harmless", readahead::harmless),("overhead", readahead::overhead::run),("guesses", readahead::models::offline),("loop", readahead::models::in_the_loop),("classifiers", learning::classifiers),("fixed-point", learning::fixed_point),("training-time", learning::training_time),("timeline", timeline::measure),("tracer", tracer::measure),("pool", pool::measure)];
+const SECTIONS: &[Section] = &[
+    ("headline", readahead::headline),
+    ("capped", readahead::capped),
+    ("uncapped", readahead::uncapped),
+    ("two-files", readahead::two_files),
+    ("harmless", readahead::harmless),
+    ("overhead", readahead::overhead::run),
+    ("guesses", readahead::models::offline),
+    ("loop", readahead::models::in_the_loop),
+    ("classifiers", learning::classifiers),
+    ("fixed-point", learning::fixed_point),
+    ("training-time", learning::training_time),
+    ("timeline", timeline::measure),
+    ("tracer", tracer::measure),
+    ("pool", pool::measure),
+    ("assemblers", assemblers::measure),
+    ("cores", cores::measure),
+    ("replay", replay::measure),
+    ("step", step::measure),
+];
 
 pub fn run(args: &Args) -> Result<()> {
     let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();

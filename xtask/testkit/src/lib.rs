@@ -6,10 +6,13 @@ pub mod mpi;
 mod programs;
 mod ran;
 mod suite;
+pub mod sysroot;
+mod wait;
 mod waiting;
 
 pub use libtest_mimic::Trial;
 pub use programs::c_program;
 pub use ran::{Ran, run};
 pub use suite::{Need, program, repository, run_suite, run_suite_on, shared_data, trial};
+pub use wait::wait_until;
 pub use waiting::{eventually, until};

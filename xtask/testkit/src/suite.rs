@@ -9,6 +9,7 @@ use libtest_mimic::{Arguments, Trial};
 #[derive(Clone, Copy, Debug)]
 pub enum Need {
     Root,
+    TwoCpus,
     /// A device or kernel interface, by its path.
     Device(&'static str),
     /// The public data sets, which are kept outside the repository.
@@ -21,6 +22,7 @@ impl Need {
     fn skip_reason(self) -> Option<String> {
         match self {
             Need::Root => (!rustix::process::geteuid().is_root()).then(|| "needs root".to_owned()),
+            Need::TwoCpus => (crate::sysroot::own_cpus().len() < 2).then(|| "needs two CPUs".to_owned()),
             Need::Device(path) => (!Path::new(path).exists()).then(|| format!("needs {path}")),
             Need::SharedData => (!shared_data().is_dir()).then(|| "needs ../shared/data".to_owned()),
             Need::Program(name) => {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Journal;
+use crate::cpu::ChangedAffinity;
 use crate::storage::{ChangedDisk, ChangedOpen};
 use crate::{At, Result};
 
@@ -19,6 +20,8 @@ pub enum Undo {
     Open(ChangedOpen),
     /// The job's counter, which is left behind if all of trimtab is killed.
     Counter { path: PathBuf },
+    /// A process whose threads were confined to fewer CPUs.
+    Affinity(ChangedAffinity),
 }
 
 impl Undo {
@@ -29,6 +32,7 @@ impl Undo {
             Undo::Disk(_) | Undo::Open(_) => Ok(()),
             Undo::Counter { .. } if journal.is_own() => Ok(()),
             Undo::Counter { path } => std::fs::remove_file(path).at(path),
+            Undo::Affinity(affinity) => affinity.undo(),
         };
         // What no longer exists needs no restoring.
         result.or_else(|error| if error.is_missing() { Ok(()) } else { Err(error) })

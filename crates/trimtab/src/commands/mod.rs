@@ -5,9 +5,12 @@ mod compare;
 mod demo;
 mod doctor;
 mod model;
+mod replay;
 mod report;
 mod restore;
 mod run;
+mod sweep;
+mod sweep_import;
 mod trace;
 mod train;
 mod train_recordings;
@@ -36,8 +39,12 @@ pub enum Command {
     Restore(restore::Args),
     #[command(hide = true)]
     DemoJob(demo::job::Args),
-    /// Rank classifiers on a labelled table, and save the best as a model.
+    /// Run workloads at every setting of this machine, and record their time and energy.
+    Sweep(sweep::Args),
+    /// Rank classifiers on a sweep or a labelled table, and save the best as a model.
     Train(train::Args),
+    /// Judge a policy on a recorded sweep, against race, the oracle and the best fixed setting.
+    Replay(replay::Args),
     /// Inspect, sign and verify models.
     Model(model::Args),
     /// Record, print, convert and view timelines.
@@ -56,7 +63,9 @@ impl Command {
             Command::Report(args) => report::run(&args),
             Command::Restore(args) => restore::run(&args),
             Command::DemoJob(args) => demo::job::run(&args),
+            Command::Sweep(args) => sweep::run(&args),
             Command::Train(args) => train::run(&args),
+            Command::Replay(args) => replay::run(&args),
             Command::Model(args) => model::run(&args),
             Command::Trace(command) => command.run(),
         }

@@ -1,5 +1,7 @@
 //! `trimtab train`: rank classifiers on a labelled table, and keep the best.
 
+mod sweep;
+
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -8,6 +10,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use trimtab_learn::signing::signature_path;
+use trimtab_learn::sweep::Sweep;
 use trimtab_learn::table::Table;
 use trimtab_learn::{Algorithm, Dataset, Options, Roles, Training, write_atomically};
 
@@ -18,7 +21,7 @@ pub struct Args {
     /// CSV tables with the same columns.
     #[arg(required = true, value_name = "FILE.csv")]
     files: Vec<PathBuf>,
-    /// The column that holds each row's class. Every other column of numbers is a feature.
+    /// The column that holds each row's class. Every other column of numbers is a feature. A sweep needs none.
     #[arg(long, value_name = "COLUMN")]
     label: Option<String>,
     /// Hold rows with the same value in this column out together.
@@ -65,6 +68,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         None if trimtab_runtime::recording::is_recording(&tables[0]) => {
             super::train_recordings::prepare(&tables)?
         }
+        None if Sweep::is_in(&tables[0]) => return sweep::run(args, &tables),
         None => bail!(
             "name the column that holds the classes with --label; the columns are {:?}",
             tables[0].headers()

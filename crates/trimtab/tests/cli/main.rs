@@ -2,7 +2,9 @@
 #![allow(clippy::unwrap_used)]
 
 mod learning;
+mod replay;
 mod running;
+mod sweeping;
 mod timeline;
 mod tracer;
 
@@ -23,6 +25,8 @@ fn main() -> ExitCode {
         running::trials(),
         timeline::trials(),
         tracer::trials(),
+        replay::trials(),
+        sweeping::trials(),
     ];
     run_suite(trials.into_iter().flatten().collect())
 }
