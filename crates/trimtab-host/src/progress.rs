@@ -52,6 +52,11 @@ impl Counter {
         &self.path
     }
 
+    /// For a counter that trimtab keeps on the job's behalf.
+    pub fn set(&self, work: u64) -> Result<()> {
+        self.file.write_all_at(&work.to_le_bytes(), 0).at(&self.path)
+    }
+
     pub fn read(&self) -> Result<u64> {
         let once = || {
             let mut bytes = [0; 8];

@@ -1,5 +1,8 @@
 //! Alternating untuned and tuned runs of one command, and the ratio of their times.
 
+mod energy;
+
+use std::cell::RefCell;
 use std::ffi::OsString;
 use std::fmt;
 use std::os::fd::AsFd;
@@ -8,6 +11,7 @@ use std::time::Instant;
 
 use serde::Serialize;
 use trimtab_control::Ratio;
+use trimtab_host::cpu::Energy;
 use trimtab_host::job::signals::{self, Signals};
 use trimtab_host::job::{fork, silence};
 use trimtab_host::{At, scratch};
@@ -17,6 +21,7 @@ use crate::summary::{Exit, Label};
 use crate::supervise::line::{readable, receive, send};
 use crate::supervise::{self, Outcome, Warn};
 use crate::{Error, Result};
+use energy::{EnergyComparison, Metering, READ_EVERY};
 
 #[derive(Clone, Debug)]
 pub struct Method {
@@ -40,6 +45,8 @@ pub struct Comparison {
     pub tuned_s: Vec<f64>,
     /// Untuned time over tuned time.
     pub speedup: Ratio,
+    /// Absent without a meter.
+    pub energy: Option<EnergyComparison>,
 }
 
 impl fmt::Display for Comparison {
@@ -56,7 +63,8 @@ impl fmt::Display for Comparison {
             Ratio { high, .. } if high < 1.0 => "tuning is slower",
             _ => "no clear difference",
         };
-        writeln!(out, "speed-up {} ({}): {verdict}", self.speedup, self.label)
+        writeln!(out, "speed-up {} ({}): {verdict}", self.speedup, self.label)?;
+        self.energy.iter().try_for_each(|energy| write!(out, "{energy}"))
     }
 }
 
@@ -64,11 +72,20 @@ impl fmt::Display for Comparison {
 pub struct Series {
     signals: Signals,
     warn: Warn,
+    metering: RefCell<Option<Metering>>,
 }
 
 impl Series {
     pub fn new(warn: Warn) -> Result<Series> {
-        Ok(Series { signals: Signals::catch(&signals::ENDING)?, warn })
+        Ok(Series {
+            signals: Signals::catch(&signals::ENDING)?,
+            warn,
+            metering: RefCell::new(Metering::open()),
+        })
+    }
+
+    fn energy(&self) -> Option<Energy> {
+        self.metering.borrow_mut().as_mut().map(Metering::read)
     }
 
     pub fn check_interrupt(&self) -> Result<()> {
@@ -93,7 +110,8 @@ impl Series {
             send(&parent, &outcome.map_err(|error| error.to_string()));
         })?;
         let mut interrupted = Ok(());
-        while !readable([Some(supervisor.line.as_fd()), Some(self.signals.as_fd())], None)[0] {
+        while !readable([Some(supervisor.line.as_fd()), Some(self.signals.as_fd())], Some(READ_EVERY))[0] {
+            self.energy();
             if let Err(error) = self.check_interrupt() {
                 signals::send(supervisor.pid, signals::SIGTERM);
                 interrupted = Err(error);
@@ -127,23 +145,31 @@ pub fn compare(plan: &Plan, method: &Method, command: &[OsString], warn: Warn) -
             series.run(plan, false, &script).map_err(|error| stopped(format!("--prepare: {error}")))?;
         }
         method.cold.iter().try_for_each(|path| scratch::evict(path))?;
-        let (seconds, outcome) =
-            series.run(plan, tuned, command).map_err(|error| stopped(error.to_string()))?;
+        let before = series.energy();
+        let (seconds, _) = series.run(plan, tuned, command).map_err(|error| stopped(error.to_string()))?;
+        let joules = series.energy().zip(before).and_then(|(after, before)| after.since(&before));
         warn(&format!("run {number} of {}, {name}: {seconds:.2} s", method.runs()));
-        Ok::<_, Error>((seconds, outcome))
+        Ok::<_, Error>((seconds, joules.map(|joules| joules + plan.cpu.base_watts * seconds)))
     };
     if method.cold.is_empty() {
         run(false, "warm-up")?;
     }
-    let (mut untuned_s, mut tuned_s) = (Vec::new(), Vec::new());
+    let (mut untuned_s, mut tuned_s, mut joules) = (Vec::new(), Vec::new(), [Vec::new(), Vec::new()]);
     for pair in 0..method.pairs {
         // Each arm goes first in every other pair, so that neither always inherits the other's state.
         for tuned in [pair % 2 == 1, pair % 2 == 0] {
-            let (seconds, _) = run(tuned, if tuned { "tuned" } else { "untuned" })?;
+            let (seconds, spent) = run(tuned, if tuned { "tuned" } else { "untuned" })?;
+            joules[usize::from(tuned)].push(spent);
             if tuned { &mut tuned_s } else { &mut untuned_s }.push(seconds);
         }
     }
     let speedup = Ratio::of_pairs(&untuned_s, &tuned_s)
         .ok_or_else(|| Error::refused("an interval needs at least two pairs"))?;
-    Ok(Comparison { label: Label::Measured, untuned_s, tuned_s, speedup })
+    Ok(Comparison {
+        label: Label::Measured,
+        untuned_s,
+        tuned_s,
+        speedup,
+        energy: EnergyComparison::of(joules),
+    })
 }

@@ -1,4 +1,6 @@
-//! What this machine can sense and set for readahead, and how to unlock the rest.
+//! What this machine can sense and set, and how to unlock the rest.
+
+mod cpu;
 
 use std::fmt;
 
@@ -6,6 +8,7 @@ use serde::Serialize;
 use trimtab_host::storage::{Mounts, Sensor, probe};
 
 use crate::Result;
+pub use cpu::{CpuDiagnosis, cpu};
 
 #[derive(Debug, Serialize)]
 pub struct ReadaheadDiagnosis {

@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 
 use trimtab_host::job::User;
 use trimtab_host::storage::{Disk, KiB, Mounts};
-use trimtab_learn::Model;
+use trimtab_learn::sweep::SweepModel;
+use trimtab_learn::{Model, envelope};
 
+pub use crate::live::cpu::plan::{CpuPlan, PowerModel, parse_watts};
 pub use crate::live::readahead::model::ReadaheadModel;
+pub use crate::supervise::relay::ProgressPattern;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug, Default)]
@@ -18,6 +21,9 @@ pub struct Plan {
     /// Paths whose filesystems may be tuned; all if there are none.
     pub only: Vec<PathBuf>,
     pub readahead: ReadaheadPlan,
+    pub cpu: CpuPlan,
+    /// Count work in the job's output.
+    pub progress: Option<ProgressPattern>,
     /// The run's folder; a new one under the user's state folder by default.
     pub out: Option<PathBuf>,
     /// The person behind sudo, who gets the report.
@@ -38,6 +44,8 @@ pub enum Scope {
 
 #[derive(Clone, Debug, Default)]
 pub struct ReadaheadPlan {
+    /// Neither sense nor tune it.
+    pub off: bool,
     pub scope: Scope,
     /// A value to hold on the job's disks from before it starts.
     pub at_launch: Option<KiB>,
@@ -61,6 +69,10 @@ impl Plan {
         }
         let bytes = trimtab_learn::load_trusted(path).map_err(Error::refused)?;
         let named = |cause: &dyn std::fmt::Display| Error::Refused(format!("{}: {cause}", path.display()));
+        if envelope::kind_of(&bytes).is_ok_and(|kind| kind == SweepModel::KIND) {
+            self.cpu.model = Some(SweepModel::from_bytes(&bytes).map_err(|cause| named(&cause))?);
+            return Ok(());
+        }
         let model = Model::from_bytes(&bytes).map_err(|cause| named(&cause))?;
         self.readahead.model = ReadaheadModel::from_model(model).map_err(|cause| named(&cause))?;
         Ok(())
@@ -81,6 +93,9 @@ impl Plan {
     pub(crate) fn check(&self) -> Result<()> {
         for path in &self.only {
             path.metadata().map_err(|cause| Error::Refused(format!("--only {}: {cause}", path.display())))?;
+        }
+        if self.readahead.off && (self.readahead.at_launch.is_some() || self.readahead.record.is_some()) {
+            return Err(Error::refused("--readahead and --record need io in --tune"));
         }
         if self.readahead.at_launch.is_some() && !trimtab_host::is_root() {
             return Err(Error::refused("--readahead needs root; run trimtab under sudo"));

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::live::cpu::summary::CpuSummary;
 pub use crate::live::readahead::summary::{ReadaheadSummary, StreamSummary};
 
 pub const VERSION: u32 = 1;
@@ -83,6 +84,7 @@ pub struct Summary {
     /// Measured CPU time of the tuner's process.
     pub tuner_cpu_s: f64,
     pub readahead: Option<ReadaheadSummary>,
+    pub cpu: Option<CpuSummary>,
     pub decisions: Vec<Decision>,
     /// What was left alone or went wrong, each with its cause and the fix.
     pub notes: Vec<String>,
@@ -104,6 +106,7 @@ impl Summary {
         let verb = if self.exit.is_some() { "ran" } else { "was watched" };
         let mut lines = vec![format!("{} {verb} for {:.1} s{exit}.", self.job_name(), self.seconds)];
         lines.extend(self.readahead.iter().flat_map(ReadaheadSummary::lines));
+        lines.extend(self.cpu.iter().flat_map(CpuSummary::lines));
         lines.extend(self.notes.iter().cloned());
         if !self.restored {
             lines.push("Some settings are NOT restored; run `sudo trimtab restore`.".into());

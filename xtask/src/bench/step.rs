@@ -35,8 +35,7 @@ fn steps() -> Result<String> {
     let job = Tree::new(Target::Process(Process::current()?));
     let mut processors = LocalProcessors::for_job_on(machine.path(), job, (0..CPUS).collect(), journal)?;
     let abilities = processors.abilities();
-    let values = |setting: &Setting| setting.0.values().map(|value| f64::from(*value)).collect::<Vec<_>>();
-    let settings: Vec<_> = abilities.offer.settings().iter().map(values).collect();
+    let settings: Vec<_> = abilities.offer.settings().iter().map(Setting::values).collect();
     let count = settings.len();
     let space =
         Space::new(abilities.offer.knobs.keys().map(|knob| knob.name().to_owned()).collect(), settings)?;

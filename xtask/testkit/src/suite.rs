@@ -1,7 +1,7 @@
 //! Tests that state what they need, and are reported as skipped without it.
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -16,6 +16,8 @@ pub enum Need {
     SharedData,
     /// A program that `./dev test` installs. In CI its absence fails the test.
     Program(&'static str),
+    /// Rust's standard library for another target, from `rustup target add`.
+    RustTarget(&'static str),
 }
 
 impl Need {
@@ -23,6 +25,13 @@ impl Need {
         match self {
             Need::Root => (!rustix::process::geteuid().is_root()).then(|| "needs root".to_owned()),
             Need::TwoCpus => (crate::sysroot::own_cpus().len() < 2).then(|| "needs two CPUs".to_owned()),
+            Need::RustTarget(target) => {
+                let asked =
+                    Command::new("rustc").args(["--print", "target-libdir", "--target", target]).output();
+                let found = asked
+                    .is_ok_and(|asked| Path::new(String::from_utf8_lossy(&asked.stdout).trim()).is_dir());
+                (!found).then(|| format!("needs rustup target add {target}"))
+            }
             Need::Device(path) => (!Path::new(path).exists()).then(|| format!("needs {path}")),
             Need::SharedData => (!shared_data().is_dir()).then(|| "needs ../shared/data".to_owned()),
             Need::Program(name) => {

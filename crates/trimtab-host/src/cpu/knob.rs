@@ -55,6 +55,11 @@ impl Setting {
     pub fn get(&self, knob: Knob) -> Option<u32> {
         self.0.get(&knob).copied()
     }
+
+    /// In the order of the knobs, as sweeps and the controller take them.
+    pub fn values(&self) -> Vec<f64> {
+        self.0.values().map(|value| f64::from(*value)).collect()
+    }
 }
 
 impl<const N: usize> From<[(Knob, u32); N]> for Setting {

@@ -1,6 +1,6 @@
 //! [`Processors`] served by this process, with the privileges it has.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -39,6 +39,13 @@ pub fn probe(copy: Option<&Path>) -> Result<Abilities> {
         None => Machine::open(&sysroot(), Some(own_cpus()?), Some(&[std::process::id()]))?,
     };
     Ok(machine.abilities)
+}
+
+/// The meter of the CPUs that a job started from here would have.
+pub fn own_meter() -> Option<Meter> {
+    let (root, own) = (sysroot(), own_cpus().ok()?);
+    let topology = Topology::read(&root).ok()?;
+    Meter::open(&root, &topology, &topology.select(|cpu| own.contains(cpu.id))).ok()
 }
 
 fn own_cpus() -> Result<CpuSet> {
@@ -161,7 +168,8 @@ pub struct LocalProcessors {
     journal: Rc<Journal>,
     packer: Option<Packer>,
     opened: Instant,
-    residence: Option<(Instant, Residence)>,
+    residence: Residence,
+    residence_due: Instant,
     /// The last setting, and its CPUs.
     placed: (Setting, CpuSet),
 }
@@ -178,9 +186,11 @@ impl LocalProcessors {
 
     /// The same for a job whose CPUs are known.
     pub fn for_job_on(root: &Path, mut tree: Tree, mask: CpuSet, journal: Rc<Journal>) -> Result<Self> {
-        let threads =
-            tree.processes().iter().flat_map(|process| process.numbered("task").unwrap_or_default());
-        let machine = Machine::open(root, Some(mask.clone()), Some(&threads.collect::<Vec<_>>()))?;
+        // A job that has yet to start will inherit its counters from the supervisor.
+        let mut threads = BTreeSet::from_iter(tree.roots());
+        threads
+            .extend(tree.processes().iter().flat_map(|process| process.numbered("task").unwrap_or_default()));
+        let machine = Machine::open(root, Some(mask.clone()), Some(&Vec::from_iter(threads)))?;
         let packer = Packer::new(tree, journal.clone(), mask);
         Ok(LocalProcessors::new(machine, journal, Some(packer)))
     }
@@ -193,19 +203,28 @@ impl LocalProcessors {
 
     fn new(machine: Machine, journal: Rc<Journal>, packer: Option<Packer>) -> Self {
         let placed = (Setting::default(), machine.abilities.given.clone());
-        LocalProcessors { machine, journal, packer, opened: Instant::now(), residence: None, placed }
+        LocalProcessors {
+            machine,
+            journal,
+            packer,
+            opened: Instant::now(),
+            residence: Residence::new(),
+            residence_due: Instant::now(),
+            placed,
+        }
     }
 
-    fn place(&mut self, setting: &Setting) -> CpuSet {
-        let placement = &self.machine.placement;
-        let cpus = placement.cpus(setting, &Residence::new());
-        let Some(packer) =
-            self.packer.as_ref().filter(|_| placement.spans_nodes() && cpus != self.machine.abilities.given)
+    /// Returns whether the job's memory was looked at afresh. A young job is looked at more often.
+    fn follow_memory(&mut self) -> bool {
+        let packed = self.placed.1 != self.machine.abilities.given && self.machine.placement.spans_nodes();
+        let due = packed && Instant::now() >= self.residence_due;
+        let Some(packer) = self.packer.as_ref().filter(|packer| due && packer.can_move() == Some(true))
         else {
-            return cpus;
+            return false;
         };
-        self.residence.take_if(|(read, _)| read.elapsed() > RESIDENCE_LASTS);
-        placement.cpus(setting, &self.residence.get_or_insert_with(|| (Instant::now(), packer.residence())).1)
+        self.residence = packer.residence();
+        self.residence_due = Instant::now() + self.opened.elapsed().min(RESIDENCE_LASTS);
+        true
     }
 }
 
@@ -229,7 +248,10 @@ impl Processors for LocalProcessors {
 
     fn apply(&mut self, setting: &Setting) -> Result<Applied> {
         if *setting != self.placed.0 {
-            self.placed = (setting.clone(), self.place(setting));
+            self.placed = (setting.clone(), self.machine.placement.cpus(setting, &self.residence));
+        }
+        if self.follow_memory() {
+            self.placed.1 = self.machine.placement.cpus(setting, &self.residence);
         }
         let cpus = self.placed.1.clone();
         let whole = cpus == self.machine.abilities.given;

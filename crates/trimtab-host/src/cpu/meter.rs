@@ -47,6 +47,14 @@ pub struct Energy {
     pub dropped_seconds: f64,
 }
 
+impl Energy {
+    /// The joules in between. `None` if the meter dropped any part of that time, or did not move.
+    pub fn since(&self, earlier: &Energy) -> Option<f64> {
+        Some(self.joules - earlier.joules)
+            .filter(|joules| *joules > 0.0 && self.dropped_seconds == earlier.dropped_seconds)
+    }
+}
+
 enum Source {
     /// Microjoules, which wrap at `range`.
     Counter {
@@ -76,7 +84,7 @@ type Found = (Option<i64>, Part, io::Result<Source>);
 
 impl Meter {
     /// The best meter that covers all of `given` and no other CPU.
-    pub fn open(root: &Path, topology: &Topology, given: &CpuSet) -> Result<Self, Missing> {
+    pub(super) fn open(root: &Path, topology: &Topology, given: &CpuSet) -> Result<Self, Missing> {
         let sockets = topology.sockets_of(given);
         let mut obstacle = None;
         for kind in [MeterKind::RaplPowercap, MeterKind::RaplPerf, MeterKind::Hwmon, MeterKind::Acpi] {
@@ -126,7 +134,7 @@ impl Meter {
     }
 
     /// A reading that shows which parts the meter tells apart.
-    pub fn example(&self) -> Energy {
+    pub(super) fn example(&self) -> Energy {
         let has = |part| self.channels.iter().any(|channel| channel.part == part).then_some(0.0);
         Energy { package_joules: has(Part::Package), dram_joules: has(Part::Dram), ..Energy::default() }
     }

@@ -26,8 +26,8 @@ use serde::{Deserialize, Serialize};
 
 pub use counters::Event;
 pub use knob::{Knob, Missing, Offer, Setting};
-pub use local::{LocalProcessors, probe, sysroot};
-pub use meter::{Energy, MeterKind};
+pub use local::{LocalProcessors, own_meter, probe, sysroot};
+pub use meter::{Energy, Meter, MeterKind};
 pub use reading::{Reading, Span};
 pub use set::CpuSet;
 use topology::Topology;

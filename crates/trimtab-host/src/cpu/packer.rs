@@ -112,6 +112,12 @@ impl Packer {
                 self.members.insert(*process, Member::new(&stat));
             }
         }
+        // Some libraries pin a thread only for a moment, to ask each CPU what it is.
+        for (process, member) in self.members.iter_mut().filter(|(_, member)| member.pinned) {
+            let is_free = |tid: u32| CpuSet::of_thread(tid).is_ok_and(|mask| mask == *self.given);
+            member.pinned = !(is_free(process.pid)
+                && process.numbered("task").is_ok_and(|all| all.into_iter().all(is_free)));
+        }
         let cost = own_cpu_time().saturating_sub(cpu_time);
         self.listing_due = started + (cost * LISTING_PACE).min(LONGEST_UNLISTED);
     }

@@ -67,8 +67,7 @@ impl Span<'_> {
 
     fn energy(self, part: fn(&Energy) -> Option<f64>) -> Option<f64> {
         let (from, to) = (self.from.energy?, self.to.energy?);
-        let joules = part(&to)? - part(&from)?;
-        (to.dropped_seconds == from.dropped_seconds && to.joules > from.joules).then_some(joules)
+        to.since(&from).and(Some(part(&to)? - part(&from)?))
     }
 
     /// Those features that were sensed. `cpus` and `nominal_mhz` describe all that the job was given.

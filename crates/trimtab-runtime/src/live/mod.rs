@@ -1,6 +1,7 @@
 //! The live loop: it wakes each knob's tuner when that is due, and keeps the record of the run.
 
 mod context;
+pub mod cpu;
 mod pace;
 pub mod readahead;
 
@@ -28,7 +29,14 @@ pub(crate) trait Tuner {
 
 /// Runs before the job starts, and an error keeps the job from starting. A new knob registers here.
 fn tuners(plan: &Plan, command: &[OsString], context: &mut Context) -> Result<Vec<Box<dyn Tuner>>> {
-    Ok(vec![Box::new(readahead::ReadaheadTuner::new(plan, command, context)?)])
+    let mut tuners: Vec<Box<dyn Tuner>> = Vec::new();
+    if !plan.readahead.off {
+        tuners.push(Box::new(readahead::ReadaheadTuner::new(plan, command, context)?));
+    }
+    if plan.cpu.is_wanted() {
+        tuners.push(Box::new(cpu::CpuTuner::new(plan, context)?));
+    }
+    Ok(tuners)
 }
 
 pub struct Live {

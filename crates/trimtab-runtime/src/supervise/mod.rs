@@ -4,6 +4,7 @@
 mod crew;
 mod guardian;
 pub(crate) mod line;
+pub(crate) mod relay;
 mod tuner;
 
 use std::ffi::OsString;
@@ -23,6 +24,7 @@ use crate::summary::Exit;
 use crate::{Error, Result};
 use crew::Crew;
 use line::readable;
+use relay::Relay;
 
 /// Shows a warning while the job runs.
 pub type Warn = fn(&str);
@@ -41,19 +43,24 @@ pub fn run(plan: &Plan, command: &[OsString], warn: Warn) -> Result<Outcome> {
     let mut job = job_command(command)?;
     let counter = Counter::create(plan.job_user()).ok();
     let scratch = counter.as_ref().map(|counter| counter.path().to_owned());
-    scratch.as_ref().map(|path| job.env(progress::VARIABLE, path));
+    scratch.as_ref().filter(|_| plan.progress.is_none()).map(|path| job.env(progress::VARIABLE, path));
 
     let outcome = (|| {
+        let relay =
+            plan.progress.as_ref().map(|pattern| Relay::start(pattern, counter.as_ref())).transpose()?;
         let hired = job::adopt_orphans().map_err(Error::from);
         let hired = hired.and_then(|()| Crew::hire(plan, command, &signals, counter, scratch.clone(), warn));
         let mut crew = hired.inspect_err(|error| warn(&format!("the job runs untuned: {error}"))).ok();
         if let Some(crew) = &mut crew {
-            crew.begin(Target::Below { supervisor: Process::current()?, except: crew.pids.clone() })?;
+            let except = crew.pids.iter().copied().chain(relay.as_ref().map(Relay::pid)).collect();
+            crew.begin(Target::Below { supervisor: Process::current()?, except })?;
         }
         let pid = start(&mut job, plan.job_user(), &signals)?;
         let _ = job::silence();
         let exit = watch_over(pid, &signals, crew.as_mut());
-        Ok(Outcome { exit, report: crew.and_then(|crew| crew.finish(Some(exit))) })
+        let report = crew.and_then(|crew| crew.finish(Some(exit)));
+        relay.inspect(Relay::flush);
+        Ok(Outcome { exit, report })
     })();
     scratch.map(std::fs::remove_file);
     outcome

@@ -136,10 +136,6 @@ fn chosen(offer: &Offer, knobs: &[Knob]) -> Result<Offer, SweepError> {
     Ok(offer)
 }
 
-fn values(setting: &Setting) -> Vec<f64> {
-    setting.0.values().map(|value| f64::from(*value)).collect()
-}
-
 struct Sweeper<'a> {
     plan: &'a Plan,
     watch: Watch,
@@ -169,7 +165,8 @@ impl Sweeper<'_> {
             settings.iter().flat_map(|setting| plan.workloads.iter().map(move |workload| (setting, workload)))
         };
         let total = runs().count() * plan.repeats;
-        let earlier = runs().map(|(setting, workload)| self.writer.repeats(&workload.name, &values(setting)));
+        let earlier =
+            runs().map(|(setting, workload)| self.writer.repeats(&workload.name, &setting.values()));
         let earlier_runs = earlier.map(|repeats| repeats.min(plan.repeats)).sum();
         let mut swept =
             Swept { out: plan.out.clone(), settings: settings.len(), earlier_runs, ..Swept::default() };
@@ -177,7 +174,7 @@ impl Sweeper<'_> {
         for (repeat, (setting, workload)) in
             (0..plan.repeats).flat_map(|repeat| runs().map(move |run| (repeat, run)))
         {
-            if self.writer.repeats(&workload.name, &values(setting)) > repeat {
+            if self.writer.repeats(&workload.name, &setting.values()) > repeat {
                 continue;
             }
             tell(Progress::Starting {
@@ -217,7 +214,7 @@ impl Sweeper<'_> {
         Ok(Run {
             workload: workload.name.clone(),
             group: workload.name.split_once('/').map(|(group, _)| group.to_owned()),
-            values: values(setting),
+            values: setting.values(),
             time_s: span.seconds(),
             energy_j: span.joules().map(|joules| joules + self.plan.base_watts * span.seconds()),
             instructions: span.count(Event::Instructions),

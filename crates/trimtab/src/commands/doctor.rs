@@ -1,16 +1,20 @@
 //! `trimtab doctor`: what this machine can sense and set.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use serde::Serialize;
-use trimtab_runtime::doctor::{self, ReadaheadDiagnosis};
+use trimtab_runtime::doctor::{self, CpuDiagnosis, ReadaheadDiagnosis};
 
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Describe the CPUs of another machine, from a folder with a copy of its sys and proc.
+    #[arg(long, value_name = "DIR")]
+    sysroot: Option<PathBuf>,
     /// Print the result as JSON.
     #[arg(long)]
     json: bool,
@@ -19,14 +23,18 @@ pub struct Args {
 #[derive(Serialize)]
 struct Diagnosis {
     readahead: Option<ReadaheadDiagnosis>,
+    #[serde(flatten)]
+    cpu: CpuDiagnosis,
 }
 
 impl fmt::Display for Diagnosis {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.readahead.iter().try_for_each(|readahead| write!(out, "{readahead}"))
+        self.readahead.iter().try_for_each(|readahead| write!(out, "{readahead}"))?;
+        write!(out, "{}", self.cpu)
     }
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    output::result(&Diagnosis { readahead: Some(doctor::readahead()?) }, args.json)
+    let readahead = args.sysroot.is_none().then(doctor::readahead).transpose()?;
+    output::result(&Diagnosis { readahead, cpu: doctor::cpu(args.sysroot.as_deref())? }, args.json)
 }

@@ -2,6 +2,7 @@
 
 mod attach;
 mod compare;
+mod cpu_flags;
 mod demo;
 mod doctor;
 mod model;

@@ -11,6 +11,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use indicatif::{ProgressBar, ProgressStyle};
 use trimtab_host::cpu::Knob;
+use trimtab_runtime::plan::parse_watts;
 use trimtab_runtime::sweep::{self, Kernel, Plan, Progress, Workload};
 
 use crate::output;
@@ -45,7 +46,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = duration)]
     budget: Option<Duration>,
     /// Watts that the meter leaves out, such as fans and disks.
-    #[arg(long, value_name = "W", default_value_t = 0.0, value_parser = watts)]
+    #[arg(long, value_name = "W", default_value_t = 0.0, value_parser = parse_watts)]
     base_power: f64,
     #[arg(long)]
     json: bool,
@@ -149,9 +150,4 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
         .filter(|seconds| *seconds > 0.0)
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     time.ok_or("give a time such as 90s, 30m or 2h")
-}
-
-pub fn watts(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim().trim_end_matches(['W', 'w']).trim_end().parse().ok();
-    number.filter(|watts| (0.0..=100_000.0).contains(watts)).ok_or("give watts from 0 to 100000, such as 85")
 }

@@ -7,9 +7,10 @@ use clap::ValueEnum;
 use trimtab_host::job::User;
 use trimtab_host::storage::KiB;
 use trimtab_runtime::folder::REPORT;
-use trimtab_runtime::plan::{Plan, Scope};
+use trimtab_runtime::plan::{Plan, ProgressPattern, Scope};
 use trimtab_runtime::supervise::Report;
 
+use super::cpu_flags::CpuArgs;
 use crate::output;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -22,6 +23,8 @@ enum ScopeFlag {
 
 #[derive(clap::Args)]
 pub struct TuningArgs {
+    #[command(flatten)]
+    cpu: CpuArgs,
     /// Change nothing, and say what would be tried.
     #[arg(long)]
     observe: bool,
@@ -45,6 +48,9 @@ pub struct LaunchArgs {
     /// Set the job's disk to this readahead before the job starts, for mappings whose descriptor it closes.
     #[arg(long, value_name = "KIB", conflicts_with = "observe", value_parser = clap::value_parser!(u32).range(4..=65536))]
     readahead: Option<u32>,
+    /// Measure work by the job's stdout: the lines that match, or the growing number that a group captures.
+    #[arg(long, value_name = "REGEX")]
+    progress: Option<ProgressPattern>,
     /// Under sudo, run the job as root rather than as the invoking user.
     #[arg(long)]
     keep_root: bool,
@@ -64,8 +70,10 @@ impl TuningArgs {
             ScopeFlag::Device => Scope::Device,
         };
         self.model.iter().try_for_each(|path| plan.use_model(path))?;
+        self.cpu.add_to(&mut plan)?;
         if let Some(launch) = launch {
             plan.readahead.at_launch = launch.readahead.map(KiB);
+            plan.progress = launch.progress.clone();
             plan.keep_root = launch.keep_root;
         }
         Ok(plan)

@@ -1,6 +1,7 @@
 //! The command line, used as a person would use it. One module per topic.
 #![allow(clippy::unwrap_used)]
 
+mod cpu;
 mod learning;
 mod sweeping;
 
@@ -13,10 +14,12 @@ fn trimtab() -> Command {
 }
 
 fn main() -> ExitCode {
+    cpu::job::be_it_if_asked();
     let trials = [
         vec![trial("an_unknown_command_is_refused", &[], || {
             run(trimtab().arg("frobnicate")).refused("frobnicate");
         })],
+        cpu::trials(),
         learning::trials(),
         sweeping::trials(),
     ];
