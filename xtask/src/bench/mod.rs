@@ -3,6 +3,7 @@
 mod assemblers;
 pub mod cores;
 mod publish;
+mod readahead;
 pub mod stats;
 mod step;
 
@@ -25,8 +26,19 @@ pub struct Args {
 /// A section's name, and the function that measures it and returns Markdown.
 type Section = (&'static str, fn(&Args) -> Result<String>);
 
-const SECTIONS: &[Section] =
-    &[("assemblers", assemblers::measure), ("cores", cores::measure), ("step", step::measure)];
+const SECTIONS: &[Section] = &[
+    ("headline", readahead::headline),
+    ("capped", readahead::capped),
+    ("uncapped", readahead::uncapped),
+    ("two-files", readahead::two_files),
+    ("harmless", readahead::harmless),
+    ("overhead", readahead::overhead::run),
+    ("guesses", readahead::models::offline),
+    ("loop", readahead::models::in_the_loop),
+    ("cores", cores::measure),
+    ("assemblers", assemblers::measure),
+    ("step", step::measure),
+];
 
 pub fn run(args: &Args) -> Result<()> {
     let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();

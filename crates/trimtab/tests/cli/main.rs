@@ -3,6 +3,7 @@
 
 mod cpu;
 mod learning;
+mod running;
 mod sweeping;
 
 use std::process::{Command, ExitCode};
@@ -22,6 +23,7 @@ fn main() -> ExitCode {
         cpu::trials(),
         learning::trials(),
         sweeping::trials(),
+        running::trials(),
     ];
     run_suite(trials.into_iter().flatten().collect())
 }

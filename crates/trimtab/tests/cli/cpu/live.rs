@@ -3,7 +3,7 @@
 use std::fs;
 
 use testkit::sysroot::{Sysroot, own_cpus};
-use testkit::{Need, Trial, run, trial, wait_until};
+use testkit::{Need, Trial, run, trial, until};
 use trimtab_host::Process;
 use trimtab_host::cpu::CpuSet;
 use trimtab_host::job::signals::{SIGCONT, SIGKILL, SIGSTOP, send};
@@ -32,12 +32,12 @@ fn widths(process: Process) -> Vec<usize> {
 
 /// Leaves the tuner stopped at a moment when `condition` holds.
 fn freeze_when(tuner: Process, what: &str, condition: impl Fn() -> bool) {
-    wait_until(what, || {
+    until(what, || {
         if !condition() {
             return false;
         }
         send(tuner.pid, SIGSTOP);
-        wait_until("the tuner stops", || fs::read_to_string(tuner.path("stat")).unwrap().contains(") T "));
+        until("the tuner stops", || fs::read_to_string(tuner.path("stat")).unwrap().contains(") T "));
         let holds = condition();
         send(tuner.pid, if holds { SIGSTOP } else { SIGCONT });
         holds
@@ -49,12 +49,12 @@ fn packed_and_freed() {
     let script = format!("echo $$ >shell; {}; exit 7", job::command("leader"));
     let running = Running::start(&machine, &mut run_on(&machine, &["--max-slowdown", "100%"], &script));
     let (leader, shell) = (running.process("leader"), running.process("shell"));
-    wait_until("the worker is packed", || widths(leader) == [2, 1]);
+    until("the worker is packed", || widths(leader) == [2, 1]);
     machine.write("grow", "");
     freeze_when(running.tuner(), "a later thread is packed too", || widths(leader) == [2, 1, 1]);
     assert_eq!(widths(shell), [2], "what the shell starts must see every CPU");
     send(running.tuner().pid, SIGKILL);
-    wait_until("the threads are freed", || widths(leader) == [2, 2, 2]);
+    until("the threads are freed", || widths(leader) == [2, 2, 2]);
     assert_eq!(running.finish().status.code(), Some(7));
 }
 
@@ -68,7 +68,7 @@ fn who_is_left_alone() {
     let [pinned, rank, forker] = ["pinned", "rank", "forker"].map(|name| running.process(name));
     machine.write("fork", "");
     let child = running.process("child");
-    wait_until("an idle child gets every CPU back", || widths(child) == [2]);
+    until("an idle child gets every CPU back", || widths(child) == [2]);
 
     freeze_when(running.tuner(), "the forker is packed", || widths(forker) == [2, 1]);
     fs::remove_file(machine.path().join("child")).unwrap();
@@ -76,9 +76,7 @@ fn who_is_left_alone() {
     let unseen = running.process("child");
     assert_eq!([unseen, rank, pinned].map(widths), [&[1][..], &[2, 2], &[1, 1]]);
     send(running.tuner().pid, SIGKILL);
-    wait_until("a child that the tuner never saw is freed", || {
-        widths(unseen) == [2] && widths(forker) == [2, 2]
-    });
+    until("a child that the tuner never saw is freed", || widths(unseen) == [2] && widths(forker) == [2, 2]);
     assert_eq!(widths(pinned), [1, 1]);
     running.finish().succeeded();
 }
@@ -88,7 +86,7 @@ fn frequency_comes_down() {
     let (before, max) = (machine.settings(), machine.policy_file("scaling_max_freq"));
     let flags = ["--goal", "energy", "--max-slowdown", "100%", "--base-power", "2W"];
     let running = Running::start(&machine, &mut run_on(&machine, &flags, &job::command("frugal")));
-    wait_until("a limit is set", || machine.read(&max).parse().is_ok_and(|khz: u32| khz < 3_000_000));
+    until("a limit is set", || machine.read(&max).parse().is_ok_and(|khz: u32| khz < 3_000_000));
     let stderr = running.finish().succeeded().stderr;
     assert!(stderr.contains("Every setting is restored."), "{stderr}");
     assert_eq!(machine.settings(), before);
@@ -136,12 +134,12 @@ fn others_stop_the_tuning() {
     busy(ticks);
     let running = Running::start(&machine, &mut run_on(&machine, &STATIC, &job::command("any")));
     running.process("any");
-    wait_until("the limit is lifted", || {
+    until("the limit is lifted", || {
         ticks += 100;
         busy(ticks);
         machine.read(&max) == "3000000"
     });
-    wait_until("the limit is back", || machine.read(&max) == "1600000");
+    until("the limit is back", || machine.read(&max) == "1600000");
     assert!(running.finish().succeeded().stderr.contains("Other programs used the job's CPUs"));
 }
 

@@ -11,7 +11,7 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 use testkit::sysroot::Sysroot;
-use testkit::{Ran, Trial, run, wait_until};
+use testkit::{Ran, Trial, run, until};
 use trimtab_host::{Process, Target, Tree};
 
 pub fn trials() -> Vec<Trial> {
@@ -61,7 +61,7 @@ impl<'a> Running<'a> {
 
     /// The process that writes its id to the file `name`.
     fn process(&self, name: &str) -> Process {
-        wait_until("the job has started", || self.machine.path().join(name).exists());
+        until("the job has started", || self.machine.path().join(name).exists());
         Process::find(self.machine.read(name).parse().unwrap()).unwrap()
     }
 

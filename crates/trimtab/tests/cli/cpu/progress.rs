@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use testkit::sysroot::Sysroot;
-use testkit::{Trial, trial, wait_until};
+use testkit::{Trial, trial, until};
 use trimtab_host::job::signals::{SIGKILL, send};
 
 use super::{Running, run_on, summary};
@@ -16,9 +16,9 @@ pub fn trials() -> Vec<Trial> {
     vec![
         trial("progress::every_byte_arrives_and_is_counted", &[], || {
             let machine = Sysroot::of_own_cpus(1);
-            let script = r"seq 20000; printf '\377\000 no newline'";
+            let script = r"seq 60000; printf '\377\000 no newline'";
             let output = run_on(&machine, &FLAGS, script).output().unwrap();
-            let numbers: String = (1..=20000).map(|number| format!("{number}\n")).collect();
+            let numbers: String = (1..=60000).map(|number| format!("{number}\n")).collect();
             assert!(
                 output.status.success()
                     && output.stdout == [numbers.as_bytes(), b"\xff\0 no newline"].concat()
@@ -32,7 +32,7 @@ pub fn trials() -> Vec<Trial> {
             running.process("job");
             let tuner = running.tuner();
             [tuner.pid, running.child.id()].into_iter().for_each(|pid| send(pid, SIGKILL));
-            wait_until("the tuner is dead", || !tuner.is_alive());
+            until("the tuner is dead", || !tuner.is_alive());
             assert_eq!(running.finish().stdout, "1\n2\n");
         }),
         trial("progress::a_daemon_does_not_hold_up_the_exit", &[], || {
@@ -43,7 +43,7 @@ pub fn trials() -> Vec<Trial> {
                 run_on(&machine, &FLAGS, &script).stdout(log).stderr(Stdio::null()).status().unwrap();
             assert!(status.success() && machine.read("log") == "early");
             machine.write("stop", "");
-            wait_until("the daemon's output arrives", || machine.read("log") == "early\nlate");
+            until("the daemon's output arrives", || machine.read("log") == "early\nlate");
         }),
         trial("progress::a_reader_that_leaves_ends_the_job", &[], || {
             let machine = Sysroot::of_own_cpus(1);
