@@ -4,6 +4,7 @@ mod assemblers;
 pub mod cores;
 mod publish;
 mod readahead;
+mod replay;
 pub mod stats;
 mod step;
 
@@ -37,6 +38,7 @@ const SECTIONS: &[Section] = &[
     ("loop", readahead::models::in_the_loop),
     ("cores", cores::measure),
     ("assemblers", assemblers::measure),
+    ("replay", replay::measure),
     ("step", step::measure),
 ];
 

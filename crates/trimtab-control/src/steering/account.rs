@@ -13,7 +13,7 @@ const MOST_PHASES: usize = 256;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Estimate {
     pub time_ratio: f64,
-    /// Without a meter, this rests on the prior alone.
+    /// Without a meter this rests on the prior alone, and should not be shown.
     pub energy_ratio: f64,
 }
 

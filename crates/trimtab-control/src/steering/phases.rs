@@ -3,20 +3,26 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::Pair;
 use super::belief::{Belief, Reading};
+use super::noise::Noise;
 use super::prior::Prior;
-use super::{Pair, k};
 
-/// Deviations from its prediction at which a reading is a surprise, and within which it fits a past phase.
+/// Deviations from its prediction at which a reading is a surprise.
 const SURPRISE: f64 = 4.0;
-const FIT: f64 = 3.0;
+/// Deviations by which a surprise must also differ from the last reading at its slot.
+const MOVED: f64 = 3.0;
 /// The smallest shift that can be a surprise, however quiet the job is.
 const LEAST_SURPRISE: f64 = 0.04;
+/// How far the load may wander in a period, as a share of the variance of the noise.
+const DRIFT: f64 = 0.003;
 const REMEMBERED: usize = 8;
 /// A recalled phase that ends within this many readings was the wrong one.
 const PROBATION: usize = 4;
 /// Slack and threshold of the cumulative sums that catch a small, lasting shift in load.
 const SHIFT: Pair = [0.7, 6.0];
+/// Such a shift ends a phase that was steady for this many readings. Sooner, it is a load that wanders.
+const STEADY: usize = 40;
 
 #[derive(Clone, Debug)]
 pub(super) struct Phase {
@@ -33,7 +39,7 @@ pub(super) enum Finding {
     Ordinary,
     /// It may be a spike or the start of a phase. It is put aside.
     Surprise,
-    /// A second surprise: the phase is over.
+    /// A second surprise, or a lasting shift: the phase is over.
     Change,
 }
 
@@ -51,6 +57,8 @@ pub(super) struct Phases {
     since_recall: usize,
     /// Per channel, the cumulative sums upward and downward.
     shifts: [Pair; 2],
+    /// Readings since the phase began or its load last shifted.
+    steady: usize,
 }
 
 impl Phases {
@@ -60,24 +68,30 @@ impl Phases {
             confirmed: belief.clone(),
             current: Phase { number: 0, belief, kept: prior.race, age: 0 },
             prior,
-            noise: Noise::default(),
+            noise: Noise::new(),
             past: VecDeque::new(),
             count: 1,
             calm: usize::MAX,
             since_recall: usize::MAX,
             shifts: [[0.0; 2]; 2],
+            steady: 0,
         }
     }
 
     pub fn observe(&mut self, slot: usize, kept: usize, reading: Reading) -> Finding {
-        let noise = self.noise.variance;
+        let noise = self.noise.variances();
         self.noise.observe(slot, reading);
         let belief = &mut self.current.belief;
-        belief.drift(noise.map(|variance| variance * k("DRIFT", 0.003)));
+        belief.drift(noise.map(|variance| variance * DRIFT));
         // A first visit is expected to surprise. If load was the cause, the next control period shows it.
-        if belief.visits(slot) > 0 {
+        if let Some(latest) = belief.latest(slot) {
             let scores = scores(belief, slot, reading, noise);
-            if scores.iter().any(|score| score.abs() > SURPRISE) {
+            // A reading like the slot's last one shows that the belief is off, and not that the job has changed.
+            let has_moved = |channel: usize| {
+                let change = reading[channel].zip(latest[channel]).map_or(0.0, |(now, then)| now - then);
+                change.powi(2) > MOVED.powi(2) * noise[channel]
+            };
+            if (0..2).any(|channel| scores[channel].abs() > SURPRISE && has_moved(channel)) {
                 // Up to two trials run between controls.
                 let is_second = std::mem::replace(&mut self.calm, 0) <= 2;
                 return if is_second { Finding::Change } else { Finding::Surprise };
@@ -87,9 +101,13 @@ impl Phases {
             }
             if self.shifts.as_flattened().iter().any(|sum| *sum > SHIFT[1]) {
                 self.shifts = [[0.0; 2]; 2];
+                if std::mem::replace(&mut self.steady, 0) >= STEADY {
+                    return Finding::Change;
+                }
                 belief.drift(noise.map(|variance| variance * SURPRISE.powi(2)));
             }
         }
+        self.steady += 1;
         self.calm = self.calm.saturating_add(1);
         self.since_recall = self.since_recall.saturating_add(1);
         self.learn(slot, reading);
@@ -115,11 +133,11 @@ impl Phases {
     /// Begins the phase that this reading belongs to. Gives whether it was seen before.
     pub fn change(&mut self, slot: usize, kept: usize, reading: Reading) -> bool {
         let misfit = |phase: &Phase| {
-            let scores = scores(&phase.belief, slot, reading, self.noise.variance);
+            let scores = scores(&phase.belief, slot, reading, self.noise.variances());
             if phase.belief.visits(slot) > 0 { scores[0].abs().max(scores[1].abs()) } else { f64::INFINITY }
         };
         let closest = self.past.iter().map(misfit).enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
-        let fitting = closest.filter(|(_, misfit)| *misfit < FIT && self.since_recall > PROBATION);
+        let fitting = closest.filter(|(_, misfit)| *misfit < SURPRISE && self.since_recall > PROBATION);
         let recalled = fitting.and_then(|(at, _)| self.past.remove(at));
         let seen_before = recalled.is_some();
         let next = recalled.unwrap_or_else(|| {
@@ -129,16 +147,16 @@ impl Phases {
         });
         self.past.push_front(Phase { kept, ..std::mem::replace(&mut self.current, next) });
         self.past.truncate(REMEMBERED);
-        self.current.belief.drift(self.noise.variance);
+        self.current.belief.drift(self.noise.variances());
         self.learn(slot, reading);
         self.confirmed.clone_from(&self.current.belief);
-        (self.calm, self.shifts) = (usize::MAX, [[0.0; 2]; 2]);
+        (self.calm, self.shifts, self.steady) = (usize::MAX, [[0.0; 2]; 2], 0);
         self.since_recall = if seen_before { 0 } else { usize::MAX };
         seen_before
     }
 
     fn learn(&mut self, slot: usize, reading: Reading) {
-        self.current.belief.update(slot, reading, self.noise.variance);
+        self.current.belief.update(slot, reading, &self.noise);
         self.current.age += 1;
     }
 }
@@ -151,39 +169,4 @@ fn scores(belief: &Belief, slot: usize, reading: Reading, noise: Pair) -> Pair {
             residual / (variance + noise[channel]).sqrt().max(LEAST_SURPRISE / SURPRISE)
         })
     })
-}
-
-/// The variance of one reading, from differences between readings at the same slot that are close in time.
-#[derive(Debug)]
-pub(super) struct Noise {
-    pub variance: Pair,
-    differences: f64,
-    recent: VecDeque<(usize, Reading)>,
-}
-
-impl Noise {
-    const FIRST: f64 = 0.025;
-    const LEAST: f64 = 0.002;
-    /// How many differences the first guess is worth, and how many are averaged at most.
-    const WEIGHT: Pair = [5.0, 60.0];
-
-    fn observe(&mut self, slot: usize, reading: Reading) {
-        if let Some((_, earlier)) = self.recent.iter().find(|(earlier, _)| *earlier == slot) {
-            self.differences = (self.differences + 1.0).min(Self::WEIGHT[1]);
-            for (channel, variance) in self.variance.iter_mut().enumerate() {
-                let Some((now, then)) = reading[channel].zip(earlier[channel]) else { continue };
-                // Clipped at three deviations, so that a change of phase hardly moves it.
-                let square = ((now - then).powi(2) / 2.0).min(9.0 * *variance);
-                *variance = (*variance + (square - *variance) / self.differences).max(Self::LEAST.powi(2));
-            }
-        }
-        self.recent.push_front((slot, reading));
-        self.recent.truncate(3);
-    }
-}
-
-impl Default for Noise {
-    fn default() -> Noise {
-        Noise { variance: [Self::FIRST.powi(2); 2], differences: Self::WEIGHT[0], recent: VecDeque::new() }
-    }
 }

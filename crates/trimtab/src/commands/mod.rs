@@ -11,6 +11,7 @@ mod report;
 mod restore;
 mod run;
 mod sweep;
+mod sweep_import;
 mod trace;
 mod train;
 mod train_recordings;

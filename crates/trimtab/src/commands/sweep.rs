@@ -14,13 +14,23 @@ use trimtab_host::cpu::Knob;
 use trimtab_runtime::plan::parse_watts;
 use trimtab_runtime::sweep::{self, Kernel, Plan, Progress, Workload};
 
+use super::sweep_import;
 use crate::output;
 
 /// About a second of each kernel at race.
 const ROUNDS_PER_CPU: u64 = 250;
 
+#[derive(clap::Subcommand)]
+enum Subcommand {
+    /// Turn a log of pcm, perf stat or turbostat into a row of a sweep.
+    Import(sweep_import::Args),
+}
+
 #[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct Args {
+    #[command(subcommand)]
+    subcommand: Option<Subcommand>,
     /// The sweep to write. If it exists, the runs that it lacks are added.
     #[arg(long, value_name = "FILE", default_value = "sweep.csv")]
     out: PathBuf,
@@ -59,6 +69,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
+    if let Some(Subcommand::Import(args)) = &args.subcommand {
+        return sweep_import::run(args);
+    }
     if let Some((kernel, rounds)) = args.be_kernel.zip(args.rounds) {
         kernel.run(rounds);
         return Ok(ExitCode::SUCCESS);

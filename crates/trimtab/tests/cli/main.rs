@@ -3,6 +3,7 @@
 
 mod cpu;
 mod learning;
+mod replay;
 mod running;
 mod sweeping;
 
@@ -22,6 +23,7 @@ fn main() -> ExitCode {
         })],
         cpu::trials(),
         learning::trials(),
+        replay::trials(),
         sweeping::trials(),
         running::trials(),
     ];
