@@ -5,7 +5,7 @@ use std::sync::RwLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use testkit::sysroot::Sysroot;
 use trimtab_control::{Goal, Options, Sample, Space, Steering};
 use trimtab_host::cpu::{LocalProcessors, Processors, Setting, Span};
@@ -20,7 +20,6 @@ const STEPS: u32 = 40;
 const PERIOD: Duration = Duration::from_millis(250);
 
 pub fn measure(_: &Args) -> Result<String> {
-    ensure!(!cfg!(debug_assertions), "this section runs inside xtask, so build that with --release");
     let gate = RwLock::new(());
     thread::scope(|scope| {
         let _closed = gate.write();
@@ -62,9 +61,10 @@ fn steps() -> Result<String> {
         let longest = times.iter().copied().fold(0.0, f64::max);
         format!("| {name} | {:.0} µs | {:.0} µs | {longest:.0} µs |", median(times), mean(times))
     };
+    let build = if cfg!(debug_assertions) { "debug" } else { "release" };
     let counters = if abilities.counters.is_ok() { "with" } else { "without" };
     Ok(format!(
-        "Measured over {STEPS} steps, {PERIOD:?} apart, for a real process of {CPUS} threads, {counters} hardware \
+        "Measured in a {build} build over {STEPS} steps, {PERIOD:?} apart, for a real process of {CPUS} threads, {counters} hardware \
          counters. The machine is a made-up tree of ordinary files: 4 sockets, {CPUS} CPUs, 8 RAPL zones and {count} \
          settings. Real sysfs files and counters cost more to read. The longest steps list the job's processes.\n\n\
          | Part | Median | Mean | Longest | Target: a mean under 1 ms |\n|---|--:|--:|--:|---|\n{} |\n{} |\n{} {} |\n",

@@ -126,6 +126,12 @@ pub fn arrives(signal: i32, patience: Duration) -> bool {
     unsafe { libc::sigtimedwait(&Mask::of(&[signal]).0, std::ptr::null_mut(), &limit) == signal }
 }
 
+/// Whether a process is in the caller's group. A group whose leader is outside the pid namespace has the id 0.
+pub fn shares_group(pid: u32) -> bool {
+    // SAFETY: neither call takes a pointer.
+    unsafe { libc::getpgid(pid as i32) == libc::getpgrp() }
+}
+
 pub fn send(pid: u32, signal: i32) {
     if let Ok(pid @ 1..) = i32::try_from(pid) {
         // SAFETY: kill takes no pointers.

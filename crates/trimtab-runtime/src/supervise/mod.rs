@@ -12,7 +12,6 @@ use std::os::fd::AsFd;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, getpgid, getpgrp};
 use trimtab_host::job::signals::{self, SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, Signals};
 use trimtab_host::job::{self, Change, User};
 use trimtab_host::progress::{self, Counter};
@@ -101,8 +100,7 @@ fn watch_over(job: u32, signals: &Signals, mut crew: Option<&mut Crew>) -> Exit 
                 crew.as_ref().inspect(|crew| crew.stand_down());
             }
             let to_group = crew.as_ref().map_or(got.sender == 0, |crew| crew.group_got(got.signal));
-            let in_group = getpgid(Pid::from_raw(job as i32)).is_ok_and(|group| group == getpgrp());
-            if got.sender != job && !(to_group && in_group) {
+            if got.sender != job && !(to_group && signals::shares_group(job)) {
                 signals::send(job, got.signal);
             }
         }

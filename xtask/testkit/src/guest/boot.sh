@@ -45,7 +45,7 @@ ip link set lo up
 
 # The job writes to memory: a write to the shared folder costs a round trip to the host.
 exec switch_root /new /guest/bin/busybox sh -c '
-    /guest/bin/busybox sh /guest/share/start.sh </dev/null >/run/stdout 2>/run/stderr &
+    setsid /guest/bin/busybox sh /guest/share/start.sh </dev/null >/run/stdout 2>/run/stderr &
     job=$!
     (while sleep 5; do cp /run/stdout /run/stderr /guest/share; done) &
     wait $job

@@ -18,7 +18,15 @@ pub fn trials() -> Vec<Trial> {
 
 fn knobs() {
     let folder = Sysroot::server(1, 1, 1);
-    super::train(&folder, "sockets,cores,smt,freq_mhz", &["1,1,1,1200", "2,2,2,2400"]);
+    let setting = |bits: u32| {
+        format!("{},{},{},{}", 1 + bits / 8, 1 + bits / 4 % 2, 1 + bits / 2 % 2, 1200 << (bits % 2))
+    };
+    let settings: Vec<String> = (0..16).map(setting).collect();
+    super::train(
+        &folder,
+        "sockets,cores,smt,freq_mhz",
+        &settings.iter().map(String::as_str).collect::<Vec<_>>(),
+    );
     let script = format!(
         "cd {}; TRIMTAB={}\n{}",
         quoted(&folder.path().to_string_lossy()),

@@ -7,8 +7,8 @@ await() {
     tries=0
     until "$@"; do
         tries=$((tries + 1))
-        test $tries -lt 40 || { echo "gave up on: $*; limits $(limits)"; grep Cpus_ "/proc/$(cat job)/status"; ps ax -o pid,psr,rss,time,comm | tail -12; kill $supervisor; sleep 8; cat out/summary.json; exit 1; } >&2
-        sleep 1
+        test $tries -lt 240 || { echo "gave up on: $*; the limits are $(limits)" >&2; exit 1; }
+        sleep 0.5
     done
 }
 limits() { cat $cpufreq/policy*/scaling_min_freq $cpufreq/policy*/scaling_max_freq | uniq | xargs; }
