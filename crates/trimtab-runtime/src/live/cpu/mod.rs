@@ -114,6 +114,13 @@ impl CpuTuner {
         };
         tuner.choose_pilot()?;
         tuner.act(context)?;
+        if tuner.setting != tuner.abilities.offer.race() {
+            tuner.record.say(
+                context,
+                Action::Try,
+                format!("Starting at {}, as the model says.", tuner.setting),
+            );
+        }
         Ok(tuner)
     }
 

@@ -19,7 +19,7 @@ last_state_is() { test "$(tail -c1 /guest/share/pstates | od -An -tu1)" -eq "$1"
 "$TRIMTAB" doctor --sysroot / | grep -v limit:
 
 # As on a node that is set up for speed: the minimum has to move too, and in the right order.
-for policy in $cpufreq/policy*; do
+for policy in "$cpufreq"/policy*; do
     echo performance >"$policy/scaling_governor"
     echo 2000000 >"$policy/scaling_min_freq"
 done
@@ -46,8 +46,8 @@ for ending in TERM KILL; do
     echo "restored after $ending"
 done
 
-"$TRIMTAB" sweep --knobs sockets,smt,freq_mhz --workload \
+"$TRIMTAB" sweep --out real.csv --knobs sockets,smt,freq_mhz --workload \
     "seen=read khz <$cpufreq/policy7/scaling_max_freq; echo \$(nproc) \$khz >>seen" >/dev/null
-tail -n +2 sweep.csv | awk -F, '{ print $3 * 2 * $4, $5 * 1000 }' | cmp - seen
+tail -n +2 real.csv | awk -F, '{ print $3 * 2 * $4, $5 * 1000 }' | cmp - seen
 limits_are "2000000 2400000"
 echo "swept $(wc -l <seen) settings"
