@@ -54,6 +54,7 @@ pub struct Packer {
     given: Mask,
     wanted: Mask,
     members: BTreeMap<Process, Member>,
+    born: Instant,
     listing_due: Instant,
     live_ticks: u64,
     spent_ticks: u64,
@@ -69,6 +70,7 @@ impl Packer {
             wanted: given.clone(),
             given,
             members: BTreeMap::new(),
+            born: Instant::now(),
             listing_due: Instant::now(),
             live_ticks: 0,
             spent_ticks: 0,
@@ -119,7 +121,8 @@ impl Packer {
                 && process.numbered("task").is_ok_and(|all| all.into_iter().all(is_free)));
         }
         let cost = own_cpu_time().saturating_sub(cpu_time);
-        self.listing_due = started + (cost * LISTING_PACE).min(LONGEST_UNLISTED);
+        // A young job is still starting its processes.
+        self.listing_due = started + (cost * LISTING_PACE).min(LONGEST_UNLISTED).min(self.born.elapsed() / 4);
     }
 
     pub fn residence(&self) -> Residence {

@@ -69,7 +69,8 @@ pub struct CpuTuner {
     switch_time: Duration,
     setting: Setting,
     work: Option<Work>,
-    movable: bool,
+    /// `None` until a process has been seen working. Before that, a trial of cores would move nothing.
+    movable: Option<bool>,
     yielded: Vec<Knob>,
     crowd: Crowd,
     overruled_periods: u32,
@@ -104,7 +105,7 @@ impl CpuTuner {
             sensing: Pace::new(PERIOD, SENSING_SHARE),
             switch_time: Duration::ZERO,
             work: None,
-            movable: true,
+            movable: None,
             yielded: Vec::new(),
             crowd: Crowd::default(),
             overruled_periods: 0,
@@ -131,14 +132,17 @@ impl CpuTuner {
             Policy::Race => false,
             Policy::Static | Policy::Classifier => true,
             // Threads that spin for a displaced one retire more instructions and do less work.
-            Policy::Verified if !knob.is_shared() => self.work == Some(Work::Progress),
+            Policy::Verified if !knob.is_shared() => {
+                self.work == Some(Work::Progress) && self.movable.is_some()
+            }
             // A lower limit never saves time, and a power model knows only the frequency.
             Policy::Verified => {
                 self.work.is_some() && self.plan.goal != Goal::Time && (!modelled || *knob == Knob::FreqMhz)
             }
         };
-        let is_ours =
-            |knob: &Knob| if knob.is_shared() { !self.yielded.contains(knob) } else { self.movable };
+        let is_ours = |knob: &Knob| {
+            if knob.is_shared() { !self.yielded.contains(knob) } else { self.movable != Some(false) }
+        };
         self.abilities
             .offer
             .knobs
@@ -279,8 +283,8 @@ impl CpuTuner {
         let period =
             (!self.pilot.knobs.is_empty() && !self.standing_down).then(|| self.pilot.steering.period());
         self.record.setting(context, &self.setting, period);
-        self.movable = applied.movable.unwrap_or(self.movable);
-        if !self.movable && self.plan.tune {
+        self.movable = applied.movable.or(self.movable);
+        if self.movable == Some(false) && self.plan.tune {
             context
                 .note("Cores were left alone while the job's threads were pinned, or were MPI ranks.".into());
         }
