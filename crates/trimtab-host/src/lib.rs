@@ -11,7 +11,7 @@ pub mod storage;
 mod tree;
 
 pub use error::{At, Error, Result};
-pub use process::{Activity, Process, group_of};
+pub use process::{Activity, Process};
 pub use tree::{Target, Tree};
 
 pub fn is_root() -> bool {

@@ -46,8 +46,8 @@ const SECTIONS: &[Section] = &[
     ("timeline", timeline::measure),
     ("tracer", tracer::measure),
     ("pool", pool::measure),
-    ("assemblers", assemblers::measure),
     ("cores", cores::measure),
+    ("assemblers", assemblers::measure),
     ("replay", replay::measure),
     ("step", step::measure),
 ];

@@ -18,10 +18,10 @@ pub enum Undo {
     Disk(ChangedDisk),
     /// An open file whose readahead was changed.
     Open(ChangedOpen),
-    /// The job's counter, which is left behind if all of trimtab is killed.
-    Counter { path: PathBuf },
     /// A process whose threads were confined to fewer CPUs.
     Affinity(ChangedAffinity),
+    /// The job's counter, which is left behind if all of trimtab is killed.
+    Counter { path: PathBuf },
 }
 
 impl Undo {
@@ -29,10 +29,10 @@ impl Undo {
     pub(super) fn apply(&self, journal: &Journal) -> Result<()> {
         let result = match self {
             Undo::Value { path } => journal.release(path),
+            Undo::Affinity(affinity) => affinity.undo(),
             Undo::Disk(_) | Undo::Open(_) => Ok(()),
             Undo::Counter { .. } if journal.is_own() => Ok(()),
             Undo::Counter { path } => std::fs::remove_file(path).at(path),
-            Undo::Affinity(affinity) => affinity.undo(),
         };
         // What no longer exists needs no restoring.
         result.or_else(|error| if error.is_missing() { Ok(()) } else { Err(error) })

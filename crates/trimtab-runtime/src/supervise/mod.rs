@@ -4,6 +4,7 @@
 mod crew;
 mod guardian;
 pub(crate) mod line;
+pub(crate) mod relay;
 mod tuner;
 
 use std::ffi::OsString;
@@ -14,7 +15,7 @@ use std::time::{Duration, Instant};
 use trimtab_host::job::signals::{self, SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, Signals};
 use trimtab_host::job::{self, Change, User};
 use trimtab_host::progress::{self, Counter};
-use trimtab_host::{Process, Target, Tree, group_of};
+use trimtab_host::{Process, Target, Tree};
 pub use tuner::Report;
 
 use crate::plan::Plan;
@@ -22,6 +23,7 @@ use crate::summary::Exit;
 use crate::{Error, Result};
 use crew::Crew;
 use line::readable;
+use relay::Relay;
 
 /// Shows a warning while the job runs.
 pub type Warn = fn(&str);
@@ -40,19 +42,24 @@ pub fn run(plan: &Plan, command: &[OsString], warn: Warn) -> Result<Outcome> {
     let mut job = job_command(command)?;
     let counter = Counter::create(plan.job_user()).ok();
     let scratch = counter.as_ref().map(|counter| counter.path().to_owned());
-    scratch.as_ref().map(|path| job.env(progress::VARIABLE, path));
+    scratch.as_ref().filter(|_| plan.progress.is_none()).map(|path| job.env(progress::VARIABLE, path));
 
     let outcome = (|| {
+        let relay =
+            plan.progress.as_ref().map(|pattern| Relay::start(pattern, counter.as_ref())).transpose()?;
         let hired = job::adopt_orphans().map_err(Error::from);
         let hired = hired.and_then(|()| Crew::hire(plan, command, &signals, counter, scratch.clone(), warn));
         let mut crew = hired.inspect_err(|error| warn(&format!("the job runs untuned: {error}"))).ok();
         if let Some(crew) = &mut crew {
-            crew.begin(Target::Below { supervisor: Process::current()?, except: crew.pids.clone() })?;
+            let except = crew.pids.iter().copied().chain(relay.as_ref().map(Relay::pid)).collect();
+            crew.begin(Target::Below { supervisor: Process::current()?, except })?;
         }
         let pid = start(&mut job, plan.job_user(), &signals)?;
         let _ = job::silence();
         let exit = watch_over(pid, &signals, crew.as_mut());
-        Ok(Outcome { exit, report: crew.and_then(|crew| crew.finish(Some(exit))) })
+        let report = crew.and_then(|crew| crew.finish(Some(exit)));
+        relay.inspect(Relay::flush);
+        Ok(Outcome { exit, report })
     })();
     scratch.map(std::fs::remove_file);
     outcome
@@ -93,8 +100,7 @@ fn watch_over(job: u32, signals: &Signals, mut crew: Option<&mut Crew>) -> Exit 
                 crew.as_ref().inspect(|crew| crew.stand_down());
             }
             let to_group = crew.as_ref().map_or(got.sender == 0, |crew| crew.group_got(got.signal));
-            let in_group = group_of(job).ok() == group_of(std::process::id()).ok();
-            if got.sender != job && !(to_group && in_group) {
+            if got.sender != job && !(to_group && signals::shares_group(job)) {
                 signals::send(job, got.signal);
             }
         }

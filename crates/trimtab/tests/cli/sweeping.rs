@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 use testkit::sysroot::Sysroot;
-use testkit::{Need, Trial, run, trial, wait_until};
+use testkit::{Need, Trial, run, trial, until};
 use trimtab_host::Process;
 use trimtab_host::job::signals::{SIGKILL, SIGTERM, send};
 
@@ -89,13 +89,13 @@ fn nothing_outlives_it() {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        wait_until("the workload hangs", || machine.path().join("pid").exists());
+        until("the workload hangs", || machine.path().join("pid").exists());
         let hung = Process::find(machine.read("pid").parse().unwrap()).unwrap();
         let stat = format!("/proc/{}/stat", sweep.id());
-        wait_until("the sweep waits for it", || fs::read_to_string(&stat).unwrap().contains(") S "));
+        until("the sweep waits for it", || fs::read_to_string(&stat).unwrap().contains(") S "));
         send(sweep.id(), signal);
         assert!(!sweep.wait().unwrap().success());
-        wait_until("all is back", || !hung.is_alive() && machine.settings() == before);
+        until("all is back", || !hung.is_alive() && machine.settings() == before);
         assert_eq!(column(&machine, "set.freq_mhz"), ["3000"]);
     }
 }
