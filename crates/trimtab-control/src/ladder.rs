@@ -71,6 +71,16 @@ impl Ladder {
         (self.climbing, self.moved) = (false, false);
     }
 
+    /// Counts time that the job spent at the kept size while nothing was measured.
+    pub fn pass(&mut self, seconds: f64) {
+        self.hold.held_s += seconds;
+    }
+
+    /// Whether the rate has just left where it settled, so that the next periods should be measured.
+    pub fn is_shifting(&self) -> bool {
+        (1..SHIFTED_PERIODS).contains(&self.hold.shifted)
+    }
+
     fn distance(&self, rung: usize, size: f64) -> f64 {
         (self.sizes[rung] / size).ln().abs()
     }

@@ -112,9 +112,12 @@ impl Series {
         let mut interrupted = Ok(());
         while !readable([Some(supervisor.line.as_fd()), Some(self.signals.as_fd())], Some(READ_EVERY))[0] {
             self.energy();
-            if let Err(error) = self.check_interrupt() {
-                signals::send(supervisor.pid, signals::SIGTERM);
-                interrupted = Err(error);
+            if let Some(got) = self.signals.take().filter(|got| !signals::is_ignored(got.signal)) {
+                // The terminal's signals have reached the job already.
+                if got.sender != 0 {
+                    signals::send(supervisor.pid, got.signal);
+                }
+                interrupted = Err(Error::refused("interrupted"));
             }
         }
         let outcome: Option<Result<Outcome, String>> = receive(&supervisor.line, None);

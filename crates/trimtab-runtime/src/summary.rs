@@ -109,7 +109,7 @@ impl Summary {
         lines.extend(self.cpu.iter().flat_map(CpuSummary::lines));
         lines.extend(self.notes.iter().cloned());
         if !self.restored {
-            lines.push("Some settings are NOT restored; run `sudo trimtab restore`.".into());
+            lines.push("Some settings are NOT restored, as said above. `sudo trimtab restore` tries a kept journal again.".into());
         } else if self.decisions.iter().any(|decision| decision.action == Action::Try) {
             lines.push("Every setting is restored.".into());
         }

@@ -92,11 +92,11 @@ static void *work(void *index) {
     uint64_t seed = (uintptr_t)index + 1;
     size_t at = first.size / PAGE / option("threads", 1) * (uintptr_t)index * PAGE, scanned = 0;
     size_t request = option("request", 64) << 10;
-    long rate = option("rate", 0), limit = option("operations", -1);
+    long weight = option("count", 0), rate = option("rate", 0), limit = option("operations", -1);
     char *buffer = aligned_alloc(PAGE, STRETCH);
     for (int i = 1; i < argument_count && strcmp(arguments[i], "--") != 0; i++) {
         const char *phase = arguments[i], *colon = strchr(phase, ':');
-        double start = now(), end = colon ? start + strtod(colon + 1, NULL) : 0;
+        double start = now(), due = start, end = colon ? start + strtod(colon + 1, NULL) : 0;
         int skips = skipped;
         for (long done = 0; now() < end && skips == skipped && done != limit; done++) {
             if (!strncmp(phase, "random", 6) || !strncmp(phase, "mixed", 5))
@@ -112,12 +112,15 @@ static void *work(void *index) {
                 fail("pread");
             operations++;
             if (counter)
-                ++*counter;
+                *counter += weight;
             if (advice_due)
                 advice_due = posix_fadvise(first.fd, 0, 0, POSIX_FADV_RANDOM);
             // Clients that come faster and slower, in turns of a second and a half.
-            if (rate)
-                usleep(1000000 / rate * (1 + (long)((now() - start) / 1.5) % 2));
+            if (rate) {
+                due += (double)(1 + (long)((due - start) / 1.5) % 2) / (double)rate;
+                double early = due - now();
+                usleep(early > 0 ? (useconds_t)(early * 1e6) : 0);
+            }
         }
     }
     free(buffer);

@@ -55,8 +55,17 @@ pub fn retitle(title: &CStr) -> Result<()> {
     memory.write_all_at(&text, place.start).at("/proc/self/mem")
 }
 
-/// Lets go of the job's stdin and stdout, so that its pipes close when the job closes them.
+/// Lets go of the job's stdin, stdout and other inherited descriptors, so that its pipes close when the job
+/// closes them.
 pub fn silence() -> Result<()> {
+    for fd in crate::process::numbered("/proc/self/fd".as_ref())?.into_iter().filter(|fd| *fd > 2) {
+        // SAFETY: every descriptor that this program opens closes on exec, so one that does not has no owner here.
+        unsafe {
+            if libc::fcntl(fd as i32, libc::F_GETFD) == 0 {
+                libc::close(fd as i32);
+            }
+        }
+    }
     let null = OpenOptions::new().read(true).write(true).open("/dev/null").at("/dev/null")?;
     rustix::stdio::dup2_stdin(&null).and_then(|()| rustix::stdio::dup2_stdout(&null)).during("dup2")
 }

@@ -18,6 +18,7 @@ pub fn launch(command: &mut Command, user: Option<&User>, mask: Mask) -> io::Res
     let user = user.cloned();
     let prepare = move || {
         mask.install();
+        super::signals::inherit_pipe();
         user.as_ref().map_or(Ok(()), User::assume)
     };
     // SAFETY: `prepare` only makes system calls; it neither allocates nor locks.

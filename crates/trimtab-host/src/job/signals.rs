@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 pub use libc::{
@@ -25,8 +26,23 @@ pub fn catchable() -> Vec<i32> {
         libc::SIGXCPU,
         libc::SIGPWR,
     ];
+    let rare = [
+        libc::SIGABRT,
+        libc::SIGIO,
+        libc::SIGPROF,
+        libc::SIGVTALRM,
+        libc::SIGXFSZ,
+        libc::SIGSYS,
+        libc::SIGTRAP,
+    ];
     let job_control = [SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU];
-    ENDING.into_iter().chain(others).chain(job_control).chain(libc::SIGRTMIN()..=libc::SIGRTMAX()).collect()
+    ENDING
+        .into_iter()
+        .chain(others)
+        .chain(rare)
+        .chain(job_control)
+        .chain(libc::SIGRTMIN()..=libc::SIGRTMAX())
+        .collect()
 }
 
 #[derive(Clone, Copy)]
@@ -116,6 +132,27 @@ pub fn is_ignored(signal: i32) -> bool {
     unsafe {
         libc::sigaction(signal, std::ptr::null(), action.as_mut_ptr());
         action.assume_init().sa_sigaction == libc::SIG_IGN
+    }
+}
+
+static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+
+/// Runs before `main`, since Rust's runtime sets SIGPIPE to be ignored whatever it was.
+#[used]
+// SAFETY: the function takes nothing, and uses only a system call and an atomic.
+#[unsafe(link_section = ".init_array")]
+static NOTE_PIPE: extern "C" fn() = {
+    extern "C" fn note() {
+        PIPE_WAS_IGNORED.store(is_ignored(libc::SIGPIPE), Ordering::Relaxed);
+    }
+    note
+};
+
+/// Gives the job the SIGPIPE that trimtab was started with. systemd's services ignore it.
+pub(crate) fn inherit_pipe() {
+    if PIPE_WAS_IGNORED.load(Ordering::Relaxed) {
+        // SAFETY: ignoring runs none of this program's code.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
     }
 }
 

@@ -155,6 +155,11 @@ impl Journal {
         Ok(Shared::lock(&self.store, path)?.original().to_owned())
     }
 
+    /// The values that runs, this one or others, hold a kernel file at.
+    pub(crate) fn claims_on(&self, path: &Path) -> Vec<String> {
+        Shared::lock(&self.store, path).map(|shared| shared.claimed_values().collect()).unwrap_or_default()
+    }
+
     /// Keeps other runs from changing a kernel file for as long as the result lives.
     pub(crate) fn exclusively(&self, path: &Path) -> Result<Exclusive<'_>> {
         self.record_once(&Undo::Value { path: path.to_owned() })?;

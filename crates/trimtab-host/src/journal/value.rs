@@ -80,6 +80,10 @@ impl<'a> Shared<'a> {
         !self.values_of(owner).is_empty()
     }
 
+    pub fn claimed_values(&self) -> impl Iterator<Item = String> {
+        self.record.claims.iter().map(|claim| claim.value.clone())
+    }
+
     pub fn values_of(&self, owner: &str) -> Vec<String> {
         self.record
             .claims

@@ -17,7 +17,8 @@ use crate::{At, Error, Process, Result};
 pub fn window(journal: &Journal, disk: &Disk, value: KiB, work: impl FnOnce() -> HashSet<u64>) -> Result<()> {
     journal.record_once(&Undo::Disk(ChangedDisk { disk: disk.clone(), held: None, innocent: Vec::new() }))?;
     let mut knob = journal.exclusively(&disk.knob())?;
-    if disk.parse(knob.current())? == value {
+    let usual = disk.parse(knob.current())?;
+    if usual == value {
         work();
         return Ok(());
     }
@@ -26,7 +27,7 @@ pub fn window(journal: &Journal, disk: &Disk, value: KiB, work: impl FnOnce() ->
     innocent.extend(before.iter().map(|open| open.address));
     opens_showing(disk, value)
         .iter()
-        .filter(|open| !innocent.contains(&open.address))
+        .filter(|open| open.readahead() != usual && !innocent.contains(&open.address))
         .for_each(|open| repair(open, value));
     Ok(())
 }

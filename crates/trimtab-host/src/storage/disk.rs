@@ -16,6 +16,11 @@ impl KiB {
         KiB(pages.saturating_mul((page_bytes() >> 10) as u32))
     }
 
+    /// What the kernel makes of it.
+    pub fn in_whole_pages(self) -> KiB {
+        KiB::of_pages(self.pages().max(1))
+    }
+
     pub fn pages(self) -> u32 {
         self.0 / (page_bytes() >> 10) as u32
     }

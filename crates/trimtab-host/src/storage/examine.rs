@@ -125,7 +125,9 @@ impl<'a> Examiner<'a> {
         else {
             return Some(Reach::NoDisk);
         };
-        let from_hold = self.rules.held.contains(&(disk.clone(), value));
+        let held_by_any_run = || self.rules.journal.claims_on(&disk.knob()).contains(&value.0.to_string());
+        let from_hold =
+            value != default && (self.rules.held.contains(&(disk.clone(), value)) || held_by_any_run());
         open.original = Some(if from_hold { default } else { value });
         let doubled = |(held_on, held): &(Disk, KiB)| *held_on == disk && held.doubled() == value;
         let sequential = !from_hold

@@ -171,7 +171,10 @@ impl Storage for LocalStorage {
                 None => examiner.closed(file),
             }
         };
-        files.iter().map(describe).collect()
+        let described = files.iter().map(describe).collect();
+        // After a failure the journal entries stay, and the end of the run reports them.
+        let _ = self.opens.release_unreachable(self.kernel.as_deref(), files);
+        described
     }
 
     fn set(&mut self, files: &[FileId], value: Option<KiB>) -> Result<()> {
@@ -189,7 +192,9 @@ impl Storage for LocalStorage {
     }
 
     fn hold(&mut self, disk: &Disk, value: Option<KiB>) -> Result<bool> {
-        let Some(value) = value else { return self.journal.release(&disk.knob()).map(|()| true) };
+        let Some(value) = value.map(KiB::in_whole_pages) else {
+            return self.journal.release(&disk.knob()).map(|()| true);
+        };
         if !self.only.is_empty() && !self.held.iter().any(|(held_on, _)| held_on == disk) {
             let mounts = Mounts::own()?;
             let mut allowed = self

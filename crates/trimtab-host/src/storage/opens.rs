@@ -160,7 +160,8 @@ impl Opens {
                     changed.extend(open.address);
                     match open.change(kernel, wanted) {
                         Ok(Changed::Gone) => gone.push((file, open.descriptor)),
-                        Ok(Changed::Done) if open.reach == Reach::Open && open.current != open.original => {}
+                        Ok(Changed::Done)
+                            if open.reach != Reach::Advised && open.current != open.original => {}
                         Ok(Changed::Done) => {
                             open.entry.take().into_iter().for_each(|entry| self.journal.forget(entry))
                         }
@@ -181,7 +182,36 @@ impl Opens {
                 self.retire(file, open);
             }
         }
-        failure
+        failure.and(self.release_unreachable(kernel, files))
+    }
+
+    /// Takes trimtab's value off files that it may tune no more. Faults ignore RANDOM, so a mapping would
+    /// otherwise keep whichever value was on trial.
+    pub fn release_unreachable(&mut self, kernel: Option<&Kernel>, files: &[FileId]) -> Result<()> {
+        for file in files {
+            for open in
+                self.by_file.get_mut(file).into_iter().flatten().filter(|open| open.reach != Reach::Open)
+            {
+                let (Some(entry), Some(disk), Some(original)) = (open.entry, &open.disk, open.original)
+                else {
+                    continue;
+                };
+                let random =
+                    kernel.and_then(|kernel| open.state(kernel)).is_some_and(|state| state.is_random());
+                let mut restored = Ok(());
+                window(&self.journal, disk, original, || {
+                    restored = open
+                        .descriptor
+                        .borrow()
+                        .and_then(|file| file.map_or(Ok(()), |file| advise(&file, Advice::Normal, random)));
+                    open.address.into_iter().collect()
+                })?;
+                restored?;
+                self.journal.forget(entry);
+                (open.entry, open.current) = (None, open.original);
+            }
+        }
+        Ok(())
     }
 }
 

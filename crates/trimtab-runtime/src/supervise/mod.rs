@@ -12,7 +12,7 @@ use std::os::fd::AsFd;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use trimtab_host::job::signals::{self, SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, Signals};
+use trimtab_host::job::signals::{self, SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, Signals};
 use trimtab_host::job::{self, Change, User};
 use trimtab_host::progress::{self, Counter};
 use trimtab_host::{Process, Target, Tree};
@@ -54,7 +54,13 @@ pub fn run(plan: &Plan, command: &[OsString], warn: Warn) -> Result<Outcome> {
             let except = crew.pids.iter().copied().chain(relay.as_ref().map(Relay::pid)).collect();
             crew.begin(Target::Below { supervisor: Process::current()?, except })?;
         }
+        // Even if these went to the whole group, the job was not there to get them.
+        let early: Vec<i32> = std::iter::from_fn(|| signals.take()).map(|got| got.signal).collect();
         let pid = start(&mut job, plan.job_user(), &signals)?;
+        for signal in early.into_iter().filter(|signal| ![SIGCHLD, SIGTSTP].contains(signal)) {
+            signals::send(pid, signal);
+            crew.as_ref().map(|crew| crew.group_got(signal));
+        }
         let _ = job::silence();
         let exit = watch_over(pid, &signals, crew.as_mut());
         let report = crew.and_then(|crew| crew.finish(Some(exit)));
@@ -87,7 +93,7 @@ fn start(job: &mut Command, user: Option<&User>, signals: &Signals) -> Result<u3
 }
 
 fn watch_over(job: u32, signals: &Signals, mut crew: Option<&mut Crew>) -> Exit {
-    let mut asked_to_stop = false;
+    let (mut asked_to_stop, mut stopped_by) = (false, None);
     loop {
         let [_, tuner_died] =
             readable([Some(signals.as_fd()), crew.as_ref().and_then(|crew| crew.tuner_life())], None);
@@ -95,7 +101,11 @@ fn watch_over(job: u32, signals: &Signals, mut crew: Option<&mut Crew>) -> Exit 
             if got.signal == SIGCHLD {
                 continue;
             }
-            asked_to_stop = got.signal == SIGTSTP || (asked_to_stop && got.signal != SIGCONT);
+            match got.signal {
+                SIGTSTP | SIGTTIN | SIGTTOU => asked_to_stop = true,
+                SIGCONT => (asked_to_stop, stopped_by) = (false, None),
+                _ => {}
+            }
             if tuner::is_ending(got.signal) {
                 crew.as_ref().inspect(|crew| crew.stand_down());
             }
@@ -107,12 +117,13 @@ fn watch_over(job: u32, signals: &Signals, mut crew: Option<&mut Crew>) -> Exit 
         while let Some((pid, change)) = job::next_change() {
             match change {
                 Change::Ended(status) if pid == job => return status.into(),
-                // The shell must see the stop. A debugger's SIGSTOP of the job alone will be continued alone.
-                Change::Stopped { signal } if pid == job && (signal != SIGSTOP || asked_to_stop) => {
-                    signals::suffer(signal)
-                }
+                Change::Stopped { signal } if pid == job => stopped_by = Some(signal),
                 _ => {}
             }
+        }
+        // The shell must see the stop. But a job that was stopped alone will be continued alone.
+        if let Some(signal) = stopped_by.take_if(|_| asked_to_stop) {
+            signals::suffer(signal);
         }
         if let Some(crew) = crew.as_mut().filter(|_| tuner_died) {
             crew.lose_tuner();

@@ -72,7 +72,7 @@ impl TuningArgs {
         self.model.iter().try_for_each(|path| plan.use_model(path))?;
         self.cpu.add_to(&mut plan)?;
         if let Some(launch) = launch {
-            plan.readahead.at_launch = launch.readahead.map(KiB);
+            plan.readahead.at_launch = launch.readahead.map(|kib| KiB(kib).in_whole_pages());
             plan.progress = launch.progress.clone();
             plan.keep_root = launch.keep_root;
         }

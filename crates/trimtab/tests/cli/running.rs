@@ -5,11 +5,11 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty;
 use serde_json::Value;
 use tempfile::TempDir;
-use testkit::{Need, Trial, eventually, run, trial};
+use testkit::{Need, Trial, c_program, eventually, run, trial};
 use trimtab_host::{Process, Target, Tree};
 
 use crate::trimtab;
@@ -53,19 +53,19 @@ impl Home {
     }
 }
 
-const COUNTS_SIGNALS: &str =
-    "trap 'echo usr1' USR1; trap 'exit 7' USR2; echo ready; while :; do sleep 0.02; done";
-
+/// Real-time signals queue, so a duplicate cannot merge with the first.
 fn a_signal_arrives_once(to_group: bool) {
     let home = Home::new();
-    let (mut child, mut lines) = home.start(COUNTS_SIGNALS);
-    let pid = Pid::from_child(&child);
-    if to_group { kill_process_group(pid, Signal::USR1) } else { kill_process(pid, Signal::USR1) }.unwrap();
+    let (mut child, mut lines) = home.start(&format!("exec {}", c_program("signals", &[]).display()));
+    let send = |signal: i32, group: &str| {
+        run(Command::new("bash").args(["-c", &format!("kill -{signal} -- {group}{}", child.id())]))
+            .succeeded();
+    };
+    send(libc::SIGRTMIN(), if to_group { "-" } else { "" });
+    send(libc::SIGRTMIN() + 1, "");
     let mut seen = String::new();
-    lines.read_line(&mut seen).unwrap();
-    kill_process(pid, Signal::USR2).unwrap();
     lines.read_to_string(&mut seen).unwrap();
-    assert_eq!((seen.as_str(), child.wait().unwrap().code()), ("usr1\n", Some(7)));
+    assert_eq!((seen.as_str(), child.wait().unwrap().code()), ("1\n", Some(0)));
 }
 
 fn the_terminal_and_ctrl_z_pass_through() {
@@ -204,9 +204,49 @@ pub fn trials() -> Vec<Trial> {
         trial("running::a_death_by_signal_is_passed_on", &[], || {
             assert_eq!(run(&mut Home::new().shell("kill -TERM $$")).status.signal(), Some(15));
         }),
-        trial("running::the_job_starts_with_no_signal_blocked_and_no_stray_descriptor", &[], || {
-            let (home, look) = (Home::new(), "grep SigBlk /proc/self/status; ls /proc/self/fd");
-            assert_eq!(run(&mut home.shell(look)).stdout, run(Command::new("sh").args(["-c", look])).stdout);
+        trial("running::the_job_inherits_what_it_would_without_trimtab", &[], || {
+            let home = Home::new();
+            // Blocked and ignored signals are inherited, and so is a descriptor.
+            let start = [
+                "--block-signal=USR1",
+                "--ignore-signal=PIPE,HUP",
+                "bash",
+                "-c",
+                "exec 7</dev/null; exec \"$@\"",
+                "bash",
+            ];
+            let tuned = [
+                env!("CARGO_BIN_EXE_trimtab"),
+                "run",
+                "--only",
+                "/proc",
+                "--out",
+                home.0.path().to_str().unwrap(),
+                "--",
+            ];
+            for look in [&["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"][..], &["ls", "/proc/self/fd"]]
+            {
+                let seen = |between: &[&str]| {
+                    run(Command::new("env").env_remove("SUDO_UID").args(start).args(between).args(look))
+                        .succeeded()
+                        .stdout
+                };
+                assert_eq!(seen(&tuned), seen(&[]));
+            }
+        }),
+        trial("running::a_pipe_that_the_job_closes_is_closed", &[], || {
+            let script = r#"mkfifo ready go; "$0" run --only /proc --out run -- sh -c 'exec 7>&-; read x <go' 7>ready &
+                cat ready; echo >go; wait $!"#;
+            let (home, mut shell) = (Home::new(), Command::new("timeout"));
+            run(shell
+                .args(["120", "sh", "-c", script, env!("CARGO_BIN_EXE_trimtab")])
+                .current_dir(home.0.path())
+                .env_remove("SUDO_UID"))
+            .succeeded();
+        }),
+        trial("running::a_job_that_is_stopped_alone_does_not_stop_trimtab", &[], || {
+            let script = "(until grep -q ') T ' /proc/$$/stat; do sleep 0.02; done; kill -CONT $$) & echo ready; kill -STOP $$; exit 6";
+            assert_eq!(Home::new().start(script).0.wait().unwrap().code(), Some(6));
         }),
         trial("running::a_missing_command_is_127_and_an_unrunnable_one_126", &[], || {
             let code = |command| {

@@ -197,8 +197,10 @@ impl Started {
                 .find_map(|line| line.strip_prefix("voluntary_ctxt_switches:")?.trim().parse::<u64>().ok())
                 .unwrap()
         };
-        // Each round sees it sleep at least once, and loading the sensor is one long wake.
-        for _ in 0..10 {
+        // A tuner that loads eBPF is busy for long, so only rounds that find it asleep count.
+        let is_asleep = || fs::read_to_string(tuner.path("stat")).unwrap().contains(") S ");
+        for _ in 0..12 {
+            until("the tuner is asleep", is_asleep);
             let before = sleeps();
             std::thread::sleep(Duration::from_millis(350));
             until("the tuner sleeps again", || sleeps() > before);

@@ -81,6 +81,19 @@ fn two_runs_on_one_disk_in_either_order() {
     }
 }
 
+fn a_file_opened_under_another_runs_value() {
+    let bed = Bed::new();
+    let mut holder = bed.run("--readahead 2048", &["sleep".into(), "900".into()]);
+    holder.process("sleep");
+    let mut job = bed.start(&bed.reader("random:900"));
+    let reader = job.reader();
+    let mut tuner = bed.attach(&reader.pid.to_string());
+    settles_low(reader, FIRST);
+    holder.stop();
+    tuner.stop();
+    is_restored(&bed, reader);
+}
+
 fn two_tuners_on_one_job() {
     let bed = Bed::new();
     let mut job = bed.start(&bed.reader("lock=1 random:900"));
@@ -114,9 +127,7 @@ pub fn trials() -> Vec<Trial> {
         ("sigint", |started| started.signal(SIGINT)),
         ("sigterm", |started| started.signal(SIGTERM)),
         ("kill_9_of_trimtab", |started| kill_at_once(started, &EVERYONE[..1])),
-        ("a_crash_of_the_tuner", |started| {
-            signals::send(started.process("trimtab-tuner").pid, libc::SIGABRT)
-        }),
+        ("a_crash_of_the_tuner", |started| signals::send(started.process("trimtab-tuner").pid, libc::SIGILL)),
         ("kill_9_of_all_but_the_guardian", |started| kill_at_once(started, &EVERYONE[..2])),
         ("kill_9_of_tuner_and_guardian", |started| kill_at_once(started, &EVERYONE[1..])),
     ];
@@ -128,7 +139,8 @@ pub fn trials() -> Vec<Trial> {
             is_restored(&bed, reader);
         })
     });
-    let others: [(&str, fn()); 6] = [
+    let others: [(&str, fn()); 7] = [
+        ("a_file_opened_under_another_runs_value", a_file_opened_under_another_runs_value),
         ("by_command_when_all_are_killed", || {
             after_a_whole_group_is_killed(&["restore"], "restored the settings")
         }),

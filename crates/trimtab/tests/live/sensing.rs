@@ -131,6 +131,15 @@ fn only_files_opened_in_the_window_are_repaired() {
         Default::default()
     })
     .unwrap();
+    // Half the disk's value, doubled, is the disk's value: a file with that has nothing to repair.
+    let at_default = std::cell::OnceCell::new();
+    window(&journal, bed.disk.disk(), KiB(64), || {
+        bed.disk.set_readahead(KiB(DEFAULT)).unwrap();
+        at_default.get_or_init(|| open(""));
+        Default::default()
+    })
+    .unwrap();
+    assert_eq!(value(at_default.get().unwrap().0, FIRST), DEFAULT);
     let states: Vec<_> =
         victims.iter().chain([&earlier]).map(|(reader, _)| inspect_open(*reader, FIRST).unwrap()).collect();
     assert_eq!(states, [(KiB(128), false), (KiB(128), true), (KiB(256), false), (KiB(16), false)]);

@@ -11,8 +11,8 @@ use crate::live::Pace;
 
 /// A file that is not read for this long gets its own value back, and makes room in the sensor.
 const IDLE: Duration = Duration::from_secs(60);
-const IDLE_WHEN_CROWDED: Duration = Duration::from_secs(1);
-const CROWD: usize = 1000;
+/// The sensor has room for 2,048 files. Past this many, those unread for longest go early.
+const CROWD: usize = 1900;
 /// Pages that a file must have fetched to be mentioned in the summary.
 const WORTH_MENTIONING: u64 = 256;
 const MOST_COUNTED: usize = 100_000;
@@ -160,7 +160,7 @@ impl Files {
         }
     }
 
-    /// Sorts the files into streams, and says whether a known file changed its stream.
+    /// Sorts the files into streams, and says whether files that carry much of the reading changed theirs.
     pub fn assign(&mut self) -> bool {
         let mut busiest = BTreeMap::<StreamKey, u64>::new();
         for file in self.all.values() {
@@ -170,7 +170,7 @@ impl Files {
                 *busiest.entry(StreamKey { disk, manner }).or_default() += file.fresh.events();
             }
         }
-        let mut moved = false;
+        let (mut moved, mut all) = (0, 0);
         for file in self.all.values_mut().filter(|file| file.fresh.events() > 0) {
             let Some(info) =
                 file.info.as_ref().filter(|info| ![Reach::Outside, Reach::Executable].contains(&info.reach))
@@ -193,15 +193,22 @@ impl Files {
                     .map_or(Manner { access: file.access(), pattern: alone }, |(key, _)| key.manner)
             });
             let key = StreamKey { disk, manner };
-            moved |= file.stream.as_ref().is_some_and(|old| *old != key);
+            all += file.fresh.fetched;
+            if file.stream.as_ref().is_some_and(|old| *old != key) {
+                moved += file.fresh.fetched;
+            }
             file.stream = Some(key);
         }
-        moved
+        moved * 4 > all
     }
 
     /// Takes out the files that the job no longer reads.
     pub fn take_idle(&mut self) -> Vec<FileId> {
-        let limit = if self.all.len() > CROWD { IDLE_WHEN_CROWDED } else { IDLE };
+        let mut limit = IDLE;
+        if self.all.len() > CROWD {
+            let mut ages: Vec<Duration> = self.all.values().map(|file| file.last_read.elapsed()).collect();
+            limit = (*ages.select_nth_unstable(CROWD * 9 / 10).1).clamp(Duration::from_secs(1), IDLE);
+        }
         self.all.extract_if(|_, file| file.last_read.elapsed() > limit).map(|(id, _)| id).collect()
     }
 

@@ -101,7 +101,9 @@ impl ReadaheadTuner {
 
     fn wake(&mut self, context: &Context) -> Result<()> {
         self.abilities = Some(self.storage.watch()?);
-        self.files.excuse(self.dozing_since.elapsed().min(Duration::from_secs(10)));
+        let unwatched = self.dozing_since.elapsed().min(Duration::from_secs(10));
+        self.files.excuse(unwatched);
+        self.streams.values_mut().for_each(|stream| stream.ladder().pass(unwatched.as_secs_f64()));
         self.files.absorb(self.storage.sample()?);
         let changes = Some(context.turn.changes());
         self.watch =
@@ -272,9 +274,10 @@ impl ReadaheadTuner {
         let changes = settle.is_none().then(|| context.turn.changes());
         self.watch = Some(Watch { sampled, counted, changes, quiet_s });
         let busy = self.is_experimenting() || context.turn.is_taken() || self.plan.readahead.record.is_some();
+        let shifting = self.streams.values_mut().any(|stream| stream.ladder().is_shifting());
         if quiet_s >= QUIET_S {
             self.doze(context, None);
-        } else if let Some(nap) = Gate::nap_after(events, seconds).filter(|_| clean && !busy) {
+        } else if let Some(nap) = Gate::nap_after(events, seconds).filter(|_| clean && !busy && !shifting) {
             self.doze(context, Some(nap));
         }
         let random =
@@ -361,6 +364,7 @@ impl Tuner for ReadaheadTuner {
             ));
         }
         if self.files.stranded.count() > 0 {
+            summary.restored &= summary.exit.is_some();
             let files = counted(self.files.stranded.count(), "mapped file");
             notes.push(format!(
                 "The job closed the descriptors of {files} while tuned; the value ends with the mapping."

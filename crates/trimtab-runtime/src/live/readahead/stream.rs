@@ -60,8 +60,15 @@ pub struct Stream {
 impl Stream {
     /// It was first seen over the last `seen_s` seconds.
     pub fn new(key: StreamKey, untuned: KiB, seen_s: f64, context: &mut Context) -> Self {
-        let mut sizes: Vec<KiB> =
-            SIZES_KIB.map(KiB).into_iter().filter(|size| size.pages() > 0).chain([untuned]).collect();
+        // Twice the untuned value is how SEQUENTIAL advice shows, so trimtab's own values must differ from it.
+        let distinct =
+            |kib: u32| KiB(if kib == untuned.0.saturating_mul(2) && kib > 8 { kib + kib / 4 } else { kib });
+        let mut sizes: Vec<KiB> = SIZES_KIB
+            .map(distinct)
+            .into_iter()
+            .filter(|size| *size == size.in_whole_pages())
+            .chain([untuned])
+            .collect();
         sizes.sort();
         sizes.dedup();
         let start = Setting(sizes.partition_point(|size| *size < untuned));
@@ -112,6 +119,10 @@ impl Stream {
 
     pub fn is_experimenting(&self) -> bool {
         self.experimenting
+    }
+
+    pub fn ladder(&mut self) -> &mut Ladder {
+        &mut self.controller.search
     }
 
     pub fn is_complete(&self) -> bool {
