@@ -25,8 +25,10 @@ const FEWEST_PERIODS: usize = 4;
 const MOST_PERIODS: usize = 8;
 /// Race is measured again after this many periods at least, and rarely enough to cost this share of the goal.
 const AUDIT: (f64, f64) = (60.0, 0.002);
-/// The same for a phase that has run on the model's word alone, and under a budget, which is reckoned against race.
-const CLOSE_AUDIT: (f64, f64) = (20.0, 0.008);
+/// The same for a phase that has run on the model's word alone.
+const FIRST_AUDIT: (f64, f64) = (20.0, 0.008);
+/// And under a budget, which a change that shows only at race would spend unseen.
+const BUDGET_AUDIT: (f64, f64) = (20.0, 0.03);
 
 #[derive(Debug)]
 pub(super) struct GaussianSearch {
@@ -176,10 +178,10 @@ impl GaussianSearch {
     }
 
     fn audit_is_due(&self, plan: &Plan) -> bool {
-        let (periods, cost) = if self.belief().visits(self.prior.race) > 0 && self.budget.is_none() {
-            AUDIT
-        } else {
-            CLOSE_AUDIT
+        let (periods, cost) = match self.budget {
+            Some(_) => BUDGET_AUDIT,
+            None if self.belief().visits(self.prior.race) == 0 => FIRST_AUDIT,
+            None => AUDIT,
         };
         let interval = (self.waste(plan, self.prior.race, 0.0) / cost).max(periods);
         plan.kept != self.prior.race && self.since_race as f64 > interval

@@ -181,7 +181,8 @@ fn a_wandering_load_costs_little_where_race_is_best() {
 #[test]
 fn the_budget_holds_wherever_the_run_ends() {
     for (seed, slowdown) in (1..).zip([0.0, 0.01, 0.05, 0.1, 0.3]) {
-        for noise in [0.02, 0.08] {
+        // Noise makes it cautious, so it saves less.
+        for (noise, least_saving) in [(0.02, 0.05), (0.08, 0.02)] {
             let memory = |period: usize| [0.8, 0.0, 0.5][period / 200];
             let job = |period, at: &[f64]| stalled(memory(period), at);
             let run = Run::of(&mut cold(node(), Goal::Energy, Some(slowdown)), 600, (noise, seed), job);
@@ -189,10 +190,8 @@ fn the_budget_holds_wherever_the_run_ends() {
                 let time = 1.0 / run.rate(0..end);
                 assert!(time <= 1.0 + slowdown * 1.25 + noise / 4.0, "{slowdown} {noise} at {end}: {time}");
             }
-            assert!(
-                slowdown < 0.05 || run.joules_per_work() < 0.95 * 150.0,
-                "{slowdown} {noise} saves nothing"
-            );
+            let saving = 1.0 - run.joules_per_work() / 150.0;
+            assert!(slowdown < 0.05 || saving > least_saving, "{slowdown} {noise} saves {saving}");
         }
     }
 }
