@@ -30,6 +30,10 @@ pub struct Plan {
     pub user: Option<User>,
     /// Run the job as root even under sudo.
     pub keep_root: bool,
+    /// Preload the library that shows how long MPI ranks wait.
+    pub mpi: bool,
+    /// Where the ranks publish that. The supervisor fills it in.
+    pub mpi_folder: Option<PathBuf>,
     /// What the report shows in place of the command.
     pub job_name: Option<String>,
 }

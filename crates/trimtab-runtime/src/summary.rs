@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use crate::live::cpu::summary::CpuSummary;
+pub use crate::live::mpi::MpiSummary;
 pub use crate::live::readahead::summary::{ReadaheadSummary, StreamSummary};
 
 pub const VERSION: u32 = 1;
@@ -85,6 +86,7 @@ pub struct Summary {
     pub tuner_cpu_s: f64,
     pub readahead: Option<ReadaheadSummary>,
     pub cpu: Option<CpuSummary>,
+    pub mpi: Option<MpiSummary>,
     pub decisions: Vec<Decision>,
     /// What was left alone or went wrong, each with its cause and the fix.
     pub notes: Vec<String>,
@@ -107,6 +109,7 @@ impl Summary {
         let mut lines = vec![format!("{} {verb} for {:.1} s{exit}.", self.job_name(), self.seconds)];
         lines.extend(self.readahead.iter().flat_map(ReadaheadSummary::lines));
         lines.extend(self.cpu.iter().flat_map(CpuSummary::lines));
+        lines.extend(self.mpi.iter().map(MpiSummary::line));
         lines.extend(self.notes.iter().cloned());
         if !self.restored {
             lines.push("Some settings are NOT restored, as said above. `sudo trimtab restore` tries a kept journal again.".into());

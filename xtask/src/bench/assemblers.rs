@@ -42,7 +42,8 @@ pub fn measure(args: &Args) -> Result<String> {
         for tuned in [false, true].repeat(RUNS) {
             let mut run = Command::new("env");
             if tuned {
-                run.arg(args.trimtab.canonicalize()?).args(["run", "--tune", "cpu", "--out", "run", "--"]);
+                run.arg(args.trimtab.canonicalize()?)
+                    .args(["run", "--tune", "cpu", "--only", "/proc", "--out", "run", "--"]);
             }
             let start = Instant::now();
             let ran = testkit::run(run.args(command.split(' ')).current_dir(folder));

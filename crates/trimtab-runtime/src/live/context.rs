@@ -20,6 +20,8 @@ pub struct Context {
     pub journal: Rc<Journal>,
     pub target: Target,
     pub counter: Option<Counter>,
+    /// Present under `--mpi`.
+    pub mpi: Option<trimtab_mpi::waiting::Monitor>,
     pub turn: Turn,
     pub timeline: Builder,
     job: ContainerId,
@@ -50,6 +52,7 @@ impl Context {
             journal,
             target,
             counter,
+            mpi: None,
             turn: Turn::default(),
             timeline,
             job,

@@ -2,6 +2,7 @@
 
 mod context;
 pub mod cpu;
+pub mod mpi;
 mod pace;
 pub mod readahead;
 
@@ -30,6 +31,9 @@ pub(crate) trait Tuner {
 /// Runs before the job starts, and an error keeps the job from starting. A new knob registers here.
 fn tuners(plan: &Plan, command: &[OsString], context: &mut Context) -> Result<Vec<Box<dyn Tuner>>> {
     let mut tuners: Vec<Box<dyn Tuner>> = Vec::new();
+    if let Some(folder) = &plan.mpi_folder {
+        tuners.push(Box::new(mpi::MpiWatcher::new(folder, context)));
+    }
     if !plan.readahead.off {
         tuners.push(Box::new(readahead::ReadaheadTuner::new(plan, command, context)?));
     }

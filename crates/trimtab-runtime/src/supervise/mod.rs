@@ -40,6 +40,9 @@ pub fn run(plan: &Plan, command: &[OsString], warn: Warn) -> Result<Outcome> {
     plan.check()?;
     let signals = Signals::catch(&signals::catchable())?;
     let mut job = job_command(command)?;
+    let mpi_folder = plan.mpi.then(|| preload_mpi(plan, &mut job)).transpose()?;
+    let plan =
+        &Plan { mpi_folder: mpi_folder.as_ref().map(|folder| folder.path().to_owned()), ..plan.clone() };
     let counter = Counter::create(plan.job_user()).ok();
     let scratch = counter.as_ref().map(|counter| counter.path().to_owned());
     scratch.as_ref().filter(|_| plan.progress.is_none()).map(|path| job.env(progress::VARIABLE, path));
@@ -69,6 +72,16 @@ pub fn run(plan: &Plan, command: &[OsString], warn: Warn) -> Result<Outcome> {
     })();
     scratch.map(std::fs::remove_file);
     outcome
+}
+
+/// The folder holds the library and what the ranks publish, and belongs to the job's user.
+fn preload_mpi(plan: &Plan, job: &mut Command) -> Result<tempfile::TempDir> {
+    let mut prepare = || {
+        let folder = tempfile::Builder::new().prefix("trimtab-mpi-").tempdir().map_err(Error::refused)?;
+        job.envs(trimtab_mpi::launch::for_waiting(folder.path()).map_err(Error::refused)?.variables);
+        Ok(folder)
+    };
+    if plan.keep_root { prepare() } else { plan.as_user(prepare) }
 }
 
 /// Runs a job just as [`run`] does, with no tuner.

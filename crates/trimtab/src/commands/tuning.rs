@@ -54,6 +54,9 @@ pub struct LaunchArgs {
     /// Under sudo, run the job as root rather than as the invoking user.
     #[arg(long)]
     keep_root: bool,
+    /// Measure how long MPI ranks wait, so that their spinning does not count as work.
+    #[arg(long)]
+    mpi: bool,
 }
 
 impl TuningArgs {
@@ -75,6 +78,7 @@ impl TuningArgs {
             plan.readahead.at_launch = launch.readahead.map(|kib| KiB(kib).in_whole_pages());
             plan.progress = launch.progress.clone();
             plan.keep_root = launch.keep_root;
+            plan.mpi = launch.mpi;
         }
         Ok(plan)
     }

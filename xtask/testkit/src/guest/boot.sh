@@ -44,6 +44,7 @@ cp /busybox /new/guest/bin/busybox
 ip link set lo up
 
 # The job writes to memory: a write to the shared folder costs a round trip to the host.
+# shellcheck disable=SC2016 # The inner shell expands these.
 exec switch_root /new /guest/bin/busybox sh -c '
     setsid /guest/bin/busybox sh /guest/share/start.sh </dev/null >/run/stdout 2>/run/stderr &
     job=$!

@@ -17,6 +17,7 @@ use trimtab_host::cpu::{
 };
 use trimtab_timeline::Seconds;
 
+use super::mpi::Waited;
 use super::{Context, Pace, Player, Tuner};
 use crate::Result;
 use crate::plan::Plan;
@@ -48,6 +49,7 @@ struct Mark {
     shown_at: Seconds,
     reading: Reading,
     counted: Option<u64>,
+    waited: Option<Waited>,
     changes: u64,
 }
 
@@ -186,7 +188,9 @@ impl CpuTuner {
         let start = std::mem::replace(&mut self.mark, Mark::new(reading, context));
         let span = Span { from: &start.reading, to: &self.mark.reading };
         let progress = self.mark.counted.zip(start.counted).map(|(now, before)| now.saturating_sub(before));
-        let instructions = span.count(cpu::Event::Instructions);
+        let spinning = self.mark.waited.zip(start.waited).and_then(|(now, before)| now.share_since(&before));
+        let instructions =
+            span.count(cpu::Event::Instructions).map(|all| all * (1.0 - spinning.unwrap_or(0.0)));
         if progress.is_some_and(|progress| progress > 0) {
             self.work = Some(Work::Progress);
         } else if instructions.is_some() {
@@ -325,9 +329,10 @@ impl CpuTuner {
 }
 
 impl Mark {
-    fn new(reading: Reading, context: &Context) -> Mark {
+    fn new(reading: Reading, context: &mut Context) -> Mark {
         let (counted, changes) = (context.counted_work(), context.turn.changes());
-        Mark { at: Instant::now(), shown_at: context.now(), reading, counted, changes }
+        let waited = context.mpi.as_mut().and_then(Waited::now);
+        Mark { waited, at: Instant::now(), shown_at: context.now(), reading, counted, changes }
     }
 }
 

@@ -9,7 +9,23 @@ use trimtab_mpi::waiting::Monitor;
 use super::{Bed, under_both, until};
 
 pub fn trials() -> Vec<Trial> {
-    under_both("a_wait_counts_while_it_lasts", &[], wait_in_progress)
+    let mut trials = under_both("a_wait_counts_while_it_lasts", &[], wait_in_progress);
+    trials.extend(under_both("run_reports_the_ranks_waiting", &[], waiting_under_run));
+    trials
+}
+
+fn waiting_under_run(bed: &Bed) {
+    fs::write(bed.path().join("go"), "").unwrap();
+    let run = [env!("CARGO_BIN_EXE_trimtab"), "run", "--mpi", "--only", "/proc", "--out", "run", "--"];
+    let job =
+        [run.map(String::from).to_vec(), bed.job(&["-n", "2", &bed.compile("patterns.c"), "held"])].concat();
+    let ran = testkit::run(bed.untraced(&job).env_remove("SUDO_UID")).succeeded();
+    let summary: serde_json::Value =
+        serde_json::from_slice(&fs::read(bed.path().join("run/summary.json")).unwrap()).unwrap();
+    assert!(
+        summary["mpi"]["waited_s"].as_f64() > Some(0.0) && ran.stderr.contains("waited in MPI"),
+        "{ran:?}"
+    );
 }
 
 fn wait_in_progress(bed: &Bed) {
