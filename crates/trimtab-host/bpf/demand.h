@@ -3,52 +3,13 @@
 // storage/cursor.rs does the same for sampled faults.
 #pragma once
 
+#include "files.h"
 #include "members.h"
 
-// Readahead hardly matters below this size.
-#define SMALL_BYTES (512 << 10)
 // A step of up to this many pages continues a run. Fault-around hides steps of 16.
 #define NEAR 24
 // Large folios are mapped whole, so a long run may take steps of up to this many pages.
 #define LONGEST_STEP 1024
-#define SETS 8
-#define WAYS 4
-
-// Cumulative. Mirrored in storage/files.rs.
-struct counters {
-    __u64 faults;
-    __u64 reads;
-    __u64 jumps;
-    __u64 forward;
-    __u64 backward;
-    __u64 returned;
-    __u64 fetched;
-    __u64 folios;
-    __u64 offset_sum;
-    __u64 offset_squares;
-    __u64 distance_sum;
-};
-
-// Where one scan stands, and how far it has come.
-struct cursor {
-    __u32 at;
-    __u32 run;
-};
-
-struct file_state {
-    struct counters counters;
-    // The latest position of any thread, for scans that a pool of threads shares.
-    struct cursor latest;
-    // Each thread has a set of cursors, the most recent first, so that interleaved scans stay scans.
-    struct cursor cursors[SETS][WAYS];
-};
-
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 2048);
-    __type(key, struct file_id);
-    __type(value, struct file_state);
-} files SEC(".maps");
 
 static const struct file_state untouched;
 
@@ -123,8 +84,6 @@ __noinline int note_demand(struct file_state *state, __u32 first, __u32 last, __
     }
     return 0;
 }
-
-enum demand { MAPPED, FAULTED, READ };
 
 static __always_inline int demand(struct file_id id, __u64 bytes, __u64 first, __u64 last, enum demand kind) {
     if (bytes < SMALL_BYTES)

@@ -127,6 +127,11 @@ enum pageflags { PG_head };
 #define OVERLAYFS_SUPER_MAGIC 0x794c7630
 #define IS_REGULAR(mode) (((mode)&0170000) == 0100000)
 
+// Readahead hardly matters below this size.
+#define SMALL_BYTES (512 << 10)
+
+enum demand { MAPPED, FAULTED, READ };
+
 // Set by the loader.
 const volatile __u32 pid_namespace = 0;
 const volatile __u32 page_shift = 12;

@@ -8,6 +8,7 @@ use trimtab_host::job::User;
 use trimtab_host::storage::{Disk, KiB, Mounts};
 use trimtab_learn::Model;
 
+pub use crate::live::readahead::adviser::{LearningPlan, Place};
 pub use crate::live::readahead::model::ReadaheadModel;
 use crate::{Error, Result};
 
@@ -18,6 +19,8 @@ pub struct Plan {
     /// Paths whose filesystems may be tuned; all if there are none.
     pub only: Vec<PathBuf>,
     pub readahead: ReadaheadPlan,
+    /// Where to stream the job's page-cache events.
+    pub raw: Option<Record>,
     /// The run's folder; a new one under the user's state folder by default.
     pub out: Option<PathBuf>,
     /// The person behind sudo, who gets the report.
@@ -42,10 +45,12 @@ pub struct ReadaheadPlan {
     /// A value to hold on the job's disks from before it starts.
     pub at_launch: Option<KiB>,
     pub model: ReadaheadModel,
+    pub learning: LearningPlan,
+    /// Append each interval's features to a file, and tune nothing.
     pub record: Option<Record>,
 }
 
-/// Append each interval's features to a file, and tune nothing.
+/// A file of training data, and the job's name in it.
 #[derive(Clone, Debug)]
 pub struct Record {
     pub file: PathBuf,
@@ -88,6 +93,10 @@ impl Plan {
         if let Some(record) = &self.readahead.record {
             self.as_user(|| crate::recording::check_appendable(&record.file))?;
         }
+        if let Some(raw) = &self.raw {
+            self.as_user(|| crate::raw::check_usable(&raw.file))?;
+        }
+        self.as_user(|| self.readahead.learning.check(&self.readahead.model))?;
         self.out.as_deref().map_or(Ok(()), |out| self.as_user(|| crate::folder::check_usable(out)))
     }
 

@@ -12,8 +12,8 @@ use trimtab_host::storage::KiB;
 use trimtab_learn::Dataset;
 use trimtab_learn::table::{Table, safe_text};
 
-pub use crate::live::readahead::features::NAMES as FEATURES;
 use crate::live::readahead::features::{Features, Manner};
+pub use crate::live::readahead::features::{Interval, NAMES as FEATURES};
 use crate::plan::Record;
 use crate::{Error, Result};
 

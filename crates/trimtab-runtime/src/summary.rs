@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::live::readahead::adviser::LearningSummary;
 pub use crate::live::readahead::summary::{ReadaheadSummary, StreamSummary};
+pub use crate::raw::RawSummary;
 
 pub const VERSION: u32 = 1;
 
@@ -83,6 +85,10 @@ pub struct Summary {
     /// Measured CPU time of the tuner's process.
     pub tuner_cpu_s: f64,
     pub readahead: Option<ReadaheadSummary>,
+    #[serde(default)]
+    pub learning: LearningSummary,
+    /// Present with `--raw`.
+    pub raw: Option<RawSummary>,
     pub decisions: Vec<Decision>,
     /// What was left alone or went wrong, each with its cause and the fix.
     pub notes: Vec<String>,

@@ -1,5 +1,6 @@
 //! Every published figure comes from a section here, and stands in the docs between that section's markers.
 
+mod kernel;
 mod publish;
 pub mod stats;
 
@@ -22,7 +23,7 @@ pub struct Args {
 /// A section's name, and the function that measures it and returns Markdown.
 type Section = (&'static str, fn(&Args) -> Result<String>);
 
-const SECTIONS: &[Section] = &[];
+const SECTIONS: &[Section] = &[("kernel", kernel::measure)];
 
 pub fn run(args: &Args) -> Result<()> {
     let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();

@@ -18,6 +18,21 @@ pub struct Cursors([Cursor; WAYS]);
 
 impl Cursors {
     pub fn note_fault(&mut self, counters: &mut Counters, page: u64, file_pages: u64) {
+        self.advance(counters, page, page, file_pages);
+        counters.faults += 1;
+    }
+
+    pub fn note_read(&mut self, counters: &mut Counters, first: u64, last: u64, file_pages: u64) {
+        // read() reports each batch of one call again, with the same end.
+        if last != self.0[0].at {
+            let overlap = u64::from(first == self.0[0].at);
+            self.advance(counters, first, last, file_pages);
+            counters.reads += 1;
+            counters.returned += last - first + 1 - overlap;
+        }
+    }
+
+    fn advance(&mut self, counters: &mut Counters, page: u64, last: u64, file_pages: u64) {
         let longest = (file_pages / 32).min(LONGEST_STEP);
         let moved = page.abs_diff(self.0[0].at);
         let continued = self
@@ -27,15 +42,15 @@ impl Cursors {
         self.0[..=continued.unwrap_or(WAYS - 1)].rotate_right(1);
         let from = self.0[0];
         let run = if continued.is_some() {
-            counters.forward += page.saturating_sub(from.at);
-            counters.backward += from.at.saturating_sub(page);
-            from.run + page.abs_diff(from.at)
+            counters.forward += last.saturating_sub(from.at);
+            counters.backward += from.at.saturating_sub(last);
+            from.run + last.abs_diff(from.at)
         } else {
             counters.jumps += 1;
+            counters.forward += last - page;
             if moved <= longest { moved } else { 0 }
         };
-        self.0[0] = Cursor { at: page, run };
-        counters.faults += 1;
+        self.0[0] = Cursor { at: last, run };
         note_place(counters, page, file_pages, moved);
     }
 }

@@ -4,6 +4,7 @@ mod advice;
 mod cursor;
 mod descriptor;
 mod disk;
+mod engine;
 mod examine;
 mod faults;
 mod files;
@@ -11,7 +12,11 @@ mod kernel;
 mod local;
 mod mappings;
 mod mount;
+mod object;
 mod opens;
+pub mod raw;
+mod replay;
+pub mod sentry;
 mod undo;
 
 use std::path::PathBuf;
@@ -19,9 +24,12 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use disk::{Disk, DiskCounters, KiB};
+pub use engine::Engine;
 pub use files::{Counters, FileId, FileInfo, Reach};
 pub use local::{LocalStorage, probe};
 pub use mount::{Filesystem, Mounts};
+pub use object::time_programs;
+pub use replay::Replay;
 pub use undo::{ChangedDisk, ChangedOpen};
 
 use crate::{Activity, Result};

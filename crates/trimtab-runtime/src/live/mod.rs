@@ -5,6 +5,7 @@ mod pace;
 pub mod readahead;
 
 use std::ffi::OsString;
+use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use trimtab_host::Target;
@@ -13,7 +14,9 @@ use trimtab_timeline::Trace;
 
 use crate::Result;
 use crate::plan::Plan;
+use crate::raw::RawTuner;
 use crate::summary::{Exit, Summary, VERSION};
+use crate::supervise::line::readable;
 pub(crate) use context::{Context, Lane, Player};
 pub(crate) use pace::Pace;
 
@@ -21,6 +24,10 @@ pub(crate) use pace::Pace;
 pub(crate) trait Tuner {
     /// Does what is due, and says how long to sleep. After an error the tuner is restored and retired.
     fn step(&mut self, context: &mut Context) -> Result<Duration>;
+    /// Cuts the sleep short by becoming readable. The next step must empty it.
+    fn waker(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
     /// Puts its settings back. The journal is replayed afterwards in any case.
     fn restore(&mut self, context: &mut Context) -> Result<()>;
     fn summarise(&mut self, context: &mut Context, summary: &mut Summary);
@@ -28,7 +35,12 @@ pub(crate) trait Tuner {
 
 /// Runs before the job starts, and an error keeps the job from starting. A new knob registers here.
 fn tuners(plan: &Plan, command: &[OsString], context: &mut Context) -> Result<Vec<Box<dyn Tuner>>> {
-    Ok(vec![Box::new(readahead::ReadaheadTuner::new(plan, command, context)?)])
+    let mut tuners: Vec<Box<dyn Tuner>> =
+        vec![Box::new(readahead::ReadaheadTuner::new(plan, command, context)?)];
+    if let Some(raw) = &plan.raw {
+        tuners.push(Box::new(RawTuner::new(plan, raw, context)?));
+    }
+    Ok(tuners)
 }
 
 pub struct Live {
@@ -71,10 +83,15 @@ impl Live {
             .map(|due| due.saturating_duration_since(Instant::now()))
     }
 
+    pub fn wakers(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.tuners.iter().filter(|(_, due)| due.is_some()).filter_map(|(tuner, _)| tuner.waker())
+    }
+
     pub fn step(&mut self) {
-        for (tuner, due) in
-            self.tuners.iter_mut().filter(|(_, due)| due.is_some_and(|due| due <= Instant::now()))
-        {
+        let is_woken = |waker: BorrowedFd<'_>| readable([Some(waker)], Some(Duration::ZERO)) == [true];
+        for (tuner, due) in self.tuners.iter_mut().filter(|(tuner, due)| {
+            due.is_some_and(|due| due <= Instant::now() || tuner.waker().is_some_and(is_woken))
+        }) {
             match tuner.step(&mut self.context) {
                 Ok(sleep) => *due = Some(Instant::now() + sleep),
                 Err(error) => {

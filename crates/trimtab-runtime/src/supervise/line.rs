@@ -31,8 +31,17 @@ pub fn readable<const N: usize>(
     sources: [Option<BorrowedFd<'_>>; N],
     patience: Option<Duration>,
 ) -> [bool; N] {
+    readable_or_woken(sources, &[], patience)
+}
+
+/// The same, but any of `wakers` ends the sleep too.
+pub fn readable_or_woken<const N: usize>(
+    sources: [Option<BorrowedFd<'_>>; N],
+    wakers: &[BorrowedFd<'_>],
+    patience: Option<Duration>,
+) -> [bool; N] {
     let mut polled: Vec<PollFd> =
-        sources.iter().flatten().map(|source| PollFd::new(source, PollFlags::IN)).collect();
+        sources.iter().flatten().chain(wakers).map(|source| PollFd::new(source, PollFlags::IN)).collect();
     let _ = poll(&mut polled, patience.and_then(|time| Timespec::try_from(time).ok()).as_ref());
     let mut answers = polled.iter().map(|source| !source.revents().is_empty());
     sources.map(|source| source.is_some() && answers.next() == Some(true))

@@ -11,7 +11,7 @@ use trimtab_host::job::signals::{self, Signals};
 use trimtab_host::journal::{Store, recover};
 use trimtab_host::progress::Counter;
 
-use super::line::{readable, receive, send};
+use super::line::{readable_or_woken, receive, send};
 use crate::live::Live;
 use crate::plan::Plan;
 use crate::summary::{Exit, Summary};
@@ -52,7 +52,8 @@ pub fn tune(
     send(supervisor, &Ready::Ok(warnings));
 
     let exit = loop {
-        let [ordered, _] = readable([Some(supervisor.as_fd()), Some(signals.as_fd())], live.until_due());
+        let sources = [Some(supervisor.as_fd()), Some(signals.as_fd())];
+        let [ordered, _] = readable_or_woken(sources, &live.wakers().collect::<Vec<_>>(), live.until_due());
         if std::iter::from_fn(|| signals.take()).filter(|got| is_ending(got.signal)).count() > 0 {
             live.stand_down();
         }

@@ -14,16 +14,20 @@ use super::tuning::{LaunchArgs, TuningArgs, closing_lines, warn};
 use crate::output;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("recording").multiple(true))]
 pub struct Args {
     #[command(flatten)]
     tuning: TuningArgs,
     #[command(flatten)]
     launch: LaunchArgs,
     /// Tune nothing, and append the job's access features to FILE for `trimtab train`.
-    #[arg(long, value_name = "FILE.csv")]
+    #[arg(long, value_name = "FILE.csv", group = "recording", conflicts_with_all = ["learn", "save_model"])]
     record: Option<PathBuf>,
+    /// Stream the job's page-cache events, writes included, to a new FILE for `trimtab train`.
+    #[arg(long, value_name = "FILE", group = "recording")]
+    raw: Option<PathBuf>,
     /// The job's name in the recording. By default, its command line.
-    #[arg(long, value_name = "NAME", requires = "record")]
+    #[arg(long, value_name = "NAME", requires = "recording")]
     workload: Option<String>,
     /// Print no summary.
     #[arg(long, short)]
@@ -36,6 +40,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut plan = args.tuning.plan(Some(&args.launch))?;
     let workload =
         args.workload.clone().unwrap_or_else(|| args.command.join(" ".as_ref()).display().to_string());
+    plan.raw = args.raw.clone().map(|file| Record { file, workload: workload.clone() });
     plan.readahead.record = args.record.clone().map(|file| Record { file, workload });
     let outcome = match supervise::run(&plan, &args.command, warn) {
         Ok(outcome) => outcome,

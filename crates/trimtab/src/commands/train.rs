@@ -15,7 +15,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// CSV tables with the same columns.
+    /// CSV tables with the same columns, or files from `run --raw`.
     #[arg(required = true, value_name = "FILE.csv")]
     files: Vec<PathBuf>,
     /// The column that holds each row's class. Every other column is a feature.
@@ -52,8 +52,27 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     args.check_paths()?;
+    let (data, options) = if trimtab_runtime::raw::is_raw(&args.files[0]) {
+        ensure!(
+            args.label.is_none() && args.group.is_none(),
+            "raw files are labelled by their --workload and grouped by file; drop --label and --group"
+        );
+        super::train_recordings::prepare_raw(&args.files, &args.ignore)?
+    } else {
+        read_tables(args)?
+    };
+    let training = args.rank(&data, options)?;
+    if let Some(path) = &args.out {
+        training.model.save(path)?;
+        note_saved(path);
+    }
+    args.write_report(&training, &data)?;
+    output::result(&training, args.json)
+}
+
+fn read_tables(args: &Args) -> Result<(Dataset, Options)> {
     let tables = args.files.iter().map(Table::read).collect::<Result<Vec<_>, _>>()?;
-    let (data, options) = match &args.label {
+    Ok(match &args.label {
         Some(label) => {
             let roles =
                 Roles { label: label.clone(), group: args.group.clone(), ignore: args.ignore.clone() };
@@ -66,15 +85,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             "name the column that holds the classes with --label; the columns are {:?}",
             tables[0].headers()
         ),
-    };
-    drop(tables);
-    let training = args.rank(&data, options)?;
-    if let Some(path) = &args.out {
-        training.model.save(path)?;
-        note_saved(path);
-    }
-    args.write_report(&training, &data)?;
-    output::result(&training, args.json)
+    })
 }
 
 impl Args {

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use trimtab_host::job::User;
 use trimtab_host::storage::KiB;
 use trimtab_runtime::folder::REPORT;
-use trimtab_runtime::plan::{Plan, Scope};
+use trimtab_runtime::plan::{LearningPlan, Place, Plan, Scope};
 use trimtab_runtime::supervise::Report;
 
 use crate::output;
@@ -18,6 +18,21 @@ enum ScopeFlag {
     File,
     /// The disk too while the job runs, which reaches files opened later, by any program.
     Device,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum InferFlag {
+    /// Sleep while settled, until the kernel sees a change.
+    Kernel,
+    /// Wake for every interval.
+    User,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LearnFlag {
+    Kernel,
+    User,
+    Off,
 }
 
 #[derive(clap::Args)]
@@ -34,6 +49,15 @@ pub struct TuningArgs {
     /// A model from `trimtab train`, or `none` to search without one.
     #[arg(long, value_name = "FILE")]
     model: Vec<PathBuf>,
+    /// Where the readahead model runs. By default it moves into the kernel after a minute of being settled.
+    #[arg(long, value_enum)]
+    infer: Option<InferFlag>,
+    /// Where a network adapts to the values that were verified. By default off, or user with --save-model.
+    #[arg(long, value_enum, conflicts_with = "observe")]
+    learn: Option<LearnFlag>,
+    /// Write the adapted model here at the end.
+    #[arg(long, value_name = "FILE", conflicts_with = "observe")]
+    save_model: Option<PathBuf>,
     /// The folder for summary.json, timeline.paje and report.html.
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -63,12 +87,31 @@ impl TuningArgs {
             ScopeFlag::File => Scope::File,
             ScopeFlag::Device => Scope::Device,
         };
+        plan.readahead.learning = self.learning()?;
         self.model.iter().try_for_each(|path| plan.use_model(path))?;
         if let Some(launch) = launch {
             plan.readahead.at_launch = launch.readahead.map(KiB);
             plan.keep_root = launch.keep_root;
         }
         Ok(plan)
+    }
+
+    fn learning(&self) -> Result<LearningPlan> {
+        let infer = self.infer.map(|flag| match flag {
+            InferFlag::Kernel => Place::Kernel,
+            InferFlag::User => Place::User,
+        });
+        let learn = match self.learn {
+            Some(LearnFlag::Kernel) => Some(Place::Kernel),
+            Some(LearnFlag::User) => Some(Place::User),
+            Some(LearnFlag::Off) => None,
+            None => self.save_model.as_ref().map(|_| Place::User),
+        };
+        ensure!(
+            learn.is_some() || self.save_model.is_none(),
+            "with --learn off, --save-model has nothing to save"
+        );
+        Ok(LearningPlan { infer, learn, save: self.save_model.clone() })
     }
 }
 

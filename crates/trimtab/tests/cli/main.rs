@@ -1,6 +1,7 @@
 //! The command line, used as a person would use it. One module per topic.
 #![allow(clippy::unwrap_used)]
 
+mod kernel;
 mod learning;
 
 use std::process::{Command, ExitCode};
@@ -16,6 +17,7 @@ fn main() -> ExitCode {
         vec![trial("an_unknown_command_is_refused", &[], || {
             run(trimtab().arg("frobnicate")).refused("frobnicate");
         })],
+        kernel::trials(),
         learning::trials(),
     ];
     run_suite(trials.into_iter().flatten().collect())

@@ -1,15 +1,18 @@
 //! The readahead tuner. Each step samples the job's files, sorts them into streams, lets the streams'
 //! controllers judge their intervals, and applies what they ask for.
 
+pub mod adviser;
 pub mod features;
 mod files;
 mod gate;
 pub mod model;
+mod rest;
 mod stream;
 pub mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
+use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use trimtab_host::storage::{Abilities, Bypass, Disk, FileId, KiB, LocalStorage, Reach, Storage};
@@ -19,6 +22,7 @@ use crate::Result;
 use crate::plan::{Plan, Scope};
 use crate::recording::{self, Row};
 use crate::summary::{Summary, counted};
+use adviser::Adviser;
 use features::Pattern;
 use files::{Files, StreamKey};
 use gate::Gate;
@@ -36,6 +40,7 @@ pub struct ReadaheadTuner {
     plan: Plan,
     storage: Box<dyn Storage>,
     abilities: Option<Abilities>,
+    adviser: Adviser,
     gate: Gate,
     watch: Option<Watch>,
     dozing_since: Instant,
@@ -74,6 +79,7 @@ impl ReadaheadTuner {
             plan: plan.clone(),
             storage: Box::new(storage),
             abilities: None,
+            adviser: Adviser::new(plan, context),
             gate: Gate::new(),
             watch: None,
             dozing_since: Instant::now(),
@@ -152,9 +158,7 @@ impl ReadaheadTuner {
                         / (now.reads - before.reads) as f64
                 });
                 let features = stream.interval.features(stream.value(), latency_us);
-                if let Some(size) =
-                    self.plan.readahead.model.predictor().and_then(|model| model.predict(&features))
-                {
+                if let Some(size) = self.adviser.advise(stream, &features) {
                     stream.suggest(size);
                 }
                 if self.plan.readahead.record.is_some() {
@@ -165,6 +169,7 @@ impl ReadaheadTuner {
             }
             if !observing {
                 stream.judge(context);
+                self.adviser.hear(stream, context);
             }
         }
     }
@@ -227,6 +232,7 @@ impl ReadaheadTuner {
     }
 
     fn step_watching(&mut self, context: &mut Context, before: Watch) -> Result<Duration> {
+        let steady = self.adviser.rouse(context);
         let sample = self.sampling.run(|| self.storage.sample())?;
         let (sampled, counted) = (Instant::now(), context.counted_work());
         let seconds = (sampled - before.sampled).as_secs_f64();
@@ -242,7 +248,7 @@ impl ReadaheadTuner {
             counted.zip(before.counted).map_or(0, |(now, before)| now.saturating_sub(before)),
         );
 
-        let clean = before.changes == Some(context.turn.changes());
+        let clean = steady && before.changes == Some(context.turn.changes());
         if clean {
             self.judge(context);
         }
@@ -273,6 +279,10 @@ impl ReadaheadTuner {
         } else if let Some(nap) = Gate::nap_after(events, seconds).filter(|_| clean && !busy) {
             self.doze(context, Some(nap));
         }
+        let calm = clean && !busy && settle.is_none() && self.watch.is_some();
+        if let Some(sleep) = self.adviser.rest(calm, &self.files, context) {
+            return Ok(sleep);
+        }
         let interval = if busy { INTERVAL } else { self.sampling.interval() };
         // Timed from the sample, so that intervals keep their length however long acting took.
         Ok(settle.unwrap_or_else(|| interval.saturating_sub(sampled.elapsed())))
@@ -301,7 +311,12 @@ impl Tuner for ReadaheadTuner {
         Ok(if now < 0.3 { INTERVAL / 6 } else { INTERVAL })
     }
 
+    fn waker(&self) -> Option<BorrowedFd<'_>> {
+        self.adviser.waker()
+    }
+
     fn restore(&mut self, context: &mut Context) -> Result<()> {
+        self.adviser.rouse(context);
         self.storage.doze();
         self.streams.values_mut().for_each(|stream| stream.pause(context));
         let tuned: Vec<FileId> =
@@ -365,6 +380,7 @@ impl Tuner for ReadaheadTuner {
         }
         notes.into_iter().for_each(|note| context.note(note));
         let sensor = self.abilities.as_ref().map(|abilities| abilities.sensor);
+        summary.learning = self.adviser.summarise(&self.plan, context);
         summary.readahead =
             Some(ReadaheadSummary { sensor, streams: streams.into_iter().map(StreamSummary::of).collect() });
     }

@@ -36,10 +36,10 @@ impl ReadaheadModel {
 
 #[derive(Debug)]
 pub struct Predictor {
-    model: Model,
+    pub(super) model: Model,
     /// Where each of the model's features stands among trimtab's.
-    columns: Vec<usize>,
-    sizes: Vec<KiB>,
+    pub(super) columns: Vec<usize>,
+    pub(super) sizes: Vec<KiB>,
 }
 
 impl Predictor {
@@ -57,8 +57,11 @@ impl Predictor {
     }
 
     pub(crate) fn predict(&self, features: &Features) -> Option<KiB> {
-        let row: Vec<f64> = self.columns.iter().map(|column| features[*column]).collect();
-        self.sizes.get(self.model.predict(&row)).copied()
+        self.sizes.get(self.model.predict(&self.row(features))).copied()
+    }
+
+    pub(super) fn row(&self, features: &Features) -> Vec<f64> {
+        self.columns.iter().map(|column| features[*column]).collect()
     }
 }
 

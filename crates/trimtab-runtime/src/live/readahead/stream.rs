@@ -37,6 +37,8 @@ pub struct Stream {
     sizes: Vec<KiB>,
     pub untuned: KiB,
     pub suggested: Option<KiB>,
+    /// The value of the latest Keep or Settle, until the model has heard of it.
+    pub verified: Option<KiB>,
     measure: Measure,
     player: Player,
     /// Whether it has the turn and is comparing settings.
@@ -81,6 +83,7 @@ impl Stream {
             sizes,
             untuned,
             suggested: None,
+            verified: None,
             measure: Measure::Accesses,
             player: context.turn.join(),
             experimenting: false,
@@ -260,6 +263,9 @@ impl Stream {
             }
             Decision::Settle { setting } => (Action::Settle, format!("Settled at {}.", size(setting))),
         };
+        if matches!(action, Action::Keep | Action::Settle) {
+            self.verified = Some(self.kept());
+        }
         context.decide(&self.lane, action, text);
     }
 }

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+// What the sensor knows of each file.
+#pragma once
+
+#include "kernel.h"
+
+#define SETS 8
+#define WAYS 4
+
+// Cumulative. Mirrored in storage/files.rs.
+struct counters {
+    __u64 faults;
+    __u64 reads;
+    __u64 jumps;
+    __u64 forward;
+    __u64 backward;
+    __u64 returned;
+    __u64 fetched;
+    __u64 folios;
+    __u64 offset_sum;
+    __u64 offset_squares;
+    __u64 distance_sum;
+};
+
+// Where one scan stands, and how far it has come.
+struct cursor {
+    __u32 at;
+    __u32 run;
+};
+
+struct file_state {
+    struct counters counters;
+    // The latest position of any thread, for scans that a pool of threads shares.
+    struct cursor latest;
+    // Each thread has a set of cursors, the most recent first, so that interleaved scans stay scans.
+    struct cursor cursors[SETS][WAYS];
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 2048);
+    __type(key, struct file_id);
+    __type(value, struct file_state);
+} files SEC(".maps");
