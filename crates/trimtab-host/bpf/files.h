@@ -22,16 +22,18 @@ struct counters {
     __u64 distance_sum;
 };
 
-// Where one scan stands, and how far it has come.
+// Where one scan stands, and whether the step that led there was short enough for a scan.
 struct cursor {
     __u32 at;
-    __u32 run;
+    __u32 running;
 };
 
 struct file_state {
     struct counters counters;
     // The latest position of any thread, for scans that a pool of threads shares.
-    struct cursor latest;
+    __u32 latest;
+    // The size of the folios that it has lately been read into.
+    __u32 folio_pages;
     // Each thread has a set of cursors, the most recent first, so that interleaved scans stay scans.
     struct cursor cursors[SETS][WAYS];
 };

@@ -17,6 +17,8 @@
 #define GAIN_MASK ((1 << 30) - 1)
 #define MAX_SIGNAL (1LL << 26)
 #define MAX_SLOPE (1LL << 20)
+#define MAX_GRADIENT (4ULL << 16)
+#define DECAY_BITS 12
 #define MAX_WORD 0x7fffffffLL
 
 // Keeps the compiler from moving a bound away from the index that it guards.
@@ -51,7 +53,9 @@ struct signals {
 // Working memory. Mirrored in storage/engine.rs.
 struct pass {
     __s32 inputs[WIDTH];
-    struct signals scaled, first, second, logits, slopes, sums;
+    struct signals scaled, first, second, logits;
+    // At the units of each layer, the last layer first.
+    struct signals slopes[3];
 };
 
 static __always_inline __s64 clamp(__s64 value, __s64 low, __s64 high) {
@@ -138,35 +142,26 @@ __noinline __s64 exp_of_negative(__s64 x) {
     return (ONE - (outer * fraction >> 16)) >> whole;
 }
 
-// Puts the chances into pass->slopes.
+// Puts the chances into pass->slopes[0].
 __noinline int softmax(struct pass *pass, int classes, __s64 greatest) {
     if (!pass)
         return 0;
     __u64 sum = 0;
     for (int i = 0; i < MAX_CLASSES; i++) {
-        pass->slopes.at[i] = i < classes ? exp_of_negative(greatest - pass->logits.at[i]) : 0;
-        sum += pass->slopes.at[i];
+        pass->slopes[0].at[i] = i < classes ? exp_of_negative(greatest - pass->logits.at[i]) : 0;
+        sum += pass->slopes[0].at[i];
     }
     for (int i = 0; sum && i < MAX_CLASSES; i++)
-        pass->slopes.at[i] = (__s64)(((__u64)pass->slopes.at[i] << 16) / sum);
+        pass->slopes[0].at[i] = (__s64)(((__u64)pass->slopes[0].at[i] << 16) / sum);
     return 0;
 }
 
-__noinline __s64 moved(__s64 weight, __s64 slope, __s64 input, __s64 rate) {
-    __s64 gradient = clamp(rounded(slope * input, 16), -ONE, ONE);
-    return clamp(weight - rounded(gradient * rate, 32 - WEIGHT_BITS), -MAX_WORD - 1, MAX_WORD);
-}
-
-// Updates a unit, and adds to `sums` what its old weights pass back.
-__noinline int descend_unit(struct unit *unit, struct signals *input, struct signals *sums, __s64 slope,
-                            __s64 rate) {
-    if (!unit || !input || !sums)
+// Adds to `sums` what a unit passes back.
+__noinline int pass_back(struct unit *unit, struct signals *sums, __s64 slope) {
+    if (!unit || !sums)
         return 0;
-    for (int i = 0; i < WIDTH; i++) {
+    for (int i = 0; i < WIDTH; i++)
         sums->at[i] += unit->weights[i] * slope;
-        unit->weights[i] = (__s32)moved(unit->weights[i], slope, input->at[i], rate);
-    }
-    unit->bias = (__s32)moved(unit->bias, slope, ONE, rate);
     return 0;
 }
 
@@ -174,13 +169,50 @@ __noinline __s64 slope_before(__s64 input, __s64 sum) {
     return input > 0 ? clamp(rounded(sum, WEIGHT_BITS), -MAX_SLOPE, MAX_SLOPE) : 0;
 }
 
-static __always_inline void descend(struct unit *units, int count, struct signals *input, struct pass *pass,
-                                    __s64 rate) {
-    pass->sums = (struct signals){};
+// From the slopes at a layer's units, those before the ReLU that fed it.
+static __always_inline void backward(struct unit *units, int count, struct signals *input,
+                                     struct signals *slopes, struct signals *before) {
+    *before = (struct signals){};
     for (int i = 0; i < count; i++)
-        descend_unit(&units[i], input, &pass->sums, pass->slopes.at[i], rate);
+        pass_back(&units[i], before, slopes->at[i]);
     for (int i = 0; i < WIDTH; i++)
-        pass->slopes.at[i] = slope_before(input->at[i], pass->sums.at[i]);
+        before->at[i] = slope_before(input->at[i], before->at[i]);
+}
+
+__noinline __s64 larger_size(__s64 size, __s64 value) {
+    value = value < 0 ? -value : value;
+    return value > size ? value : size;
+}
+
+__noinline __s64 largest_gradient(struct signals *slopes, struct signals *input) {
+    if (!slopes || !input)
+        return 0;
+    __s64 slope = 0, signal = ONE;
+    for (int i = 0; i < WIDTH; i++) {
+        slope = larger_size(slope, slopes->at[i]);
+        signal = larger_size(signal, input->at[i]);
+    }
+    return slope * signal >> 16;
+}
+
+__noinline int moved(__s64 weight, __s64 push, __s64 input, __s64 rate) {
+    __s64 step = rounded(push * input, 16) + rounded(weight * rate, 16 + DECAY_BITS);
+    return (int)clamp(weight - step, -MAX_WORD - 1, MAX_WORD);
+}
+
+__noinline int descend_unit(struct unit *unit, struct signals *input, __s64 push, __s64 rate) {
+    if (!unit || !input)
+        return 0;
+    for (int i = 0; i < WIDTH; i++)
+        unit->weights[i] = moved(unit->weights[i], push, input->at[i], rate);
+    unit->bias = moved(unit->bias, push, ONE, rate);
+    return 0;
+}
+
+static __always_inline void descend(struct unit *units, int count, struct signals *input,
+                                    struct signals *slopes, __s64 stride, __s64 rate) {
+    for (int i = 0; i < count; i++)
+        descend_unit(&units[i], input, rounded(slopes->at[i] * stride, 16), rate);
 }
 
 // One step of SGD on softmax cross-entropy. Gives the class predicted before the step.
@@ -190,11 +222,19 @@ __noinline __u32 learn(struct model *model, struct pass *pass, __u64 label, __s6
     __u64 best = infer(model, pass);
     if (model->kind != KIND_NETWORK || label >= MAX_CLASSES || (__s64)label >= model->classes)
         return best;
+    struct signals *third = &pass->slopes[0], *second = &pass->slopes[1], *first = &pass->slopes[2];
+    *third = (struct signals){};
     softmax(pass, model->classes, pass->logits.at[best & (MAX_CLASSES - 1)]);
     OPAQUE(label);
-    pass->slopes.at[label & (MAX_CLASSES - 1)] -= ONE;
-    descend(&model->units[2 * WIDTH], MAX_CLASSES, &pass->second, pass, rate);
-    descend(&model->units[WIDTH], WIDTH, &pass->first, pass, rate);
-    descend(&model->units[0], WIDTH, &pass->scaled, pass, rate);
+    third->at[label & (MAX_CLASSES - 1)] -= ONE;
+    backward(&model->units[2 * WIDTH], MAX_CLASSES, &pass->second, third, second);
+    backward(&model->units[WIDTH], WIDTH, &pass->first, second, first);
+    __s64 steepest = larger_size(MAX_GRADIENT, largest_gradient(third, &pass->second));
+    steepest = larger_size(steepest, largest_gradient(second, &pass->first));
+    steepest = larger_size(steepest, largest_gradient(first, &pass->scaled));
+    __s64 stride = (__s64)(((__u64)rate << 8) * MAX_GRADIENT / (__u64)steepest);
+    descend(&model->units[2 * WIDTH], MAX_CLASSES, &pass->second, third, stride, rate);
+    descend(&model->units[WIDTH], WIDTH, &pass->first, second, stride, rate);
+    descend(&model->units[0], WIDTH, &pass->scaled, first, stride, rate);
     return best;
 }

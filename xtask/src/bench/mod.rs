@@ -1,8 +1,12 @@
 //! Every published figure comes from a section here, and stands in the docs between that section's markers.
 
 mod kernel;
+mod learning;
 mod publish;
+mod readahead;
 pub mod stats;
+mod timeline;
+mod tracer;
 
 use std::path::PathBuf;
 
@@ -23,7 +27,22 @@ pub struct Args {
 /// A section's name, and the function that measures it and returns Markdown.
 type Section = (&'static str, fn(&Args) -> Result<String>);
 
-const SECTIONS: &[Section] = &[("kernel", kernel::measure)];
+const SECTIONS: &[Section] = &[
+    ("headline", readahead::headline),
+    ("capped", readahead::capped),
+    ("uncapped", readahead::uncapped),
+    ("two-files", readahead::two_files),
+    ("harmless", readahead::harmless),
+    ("overhead", readahead::overhead::run),
+    ("guesses", readahead::models::offline),
+    ("loop", readahead::models::in_the_loop),
+    ("classifiers", learning::classifiers),
+    ("fixed-point", learning::fixed_point),
+    ("training-time", learning::training_time),
+    ("kernel", kernel::measure),
+    ("timeline", timeline::measure),
+    ("tracer", tracer::measure),
+];
 
 pub fn run(args: &Args) -> Result<()> {
     let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();

@@ -2,11 +2,14 @@
 #![forbid(unsafe_code)]
 
 pub mod guest;
+pub mod mpi;
 mod programs;
 mod ran;
 mod suite;
+mod waiting;
 
 pub use libtest_mimic::Trial;
 pub use programs::c_program;
 pub use ran::{Ran, run};
-pub use suite::{Need, program, repository, run_suite, shared_data, trial};
+pub use suite::{Need, program, repository, run_suite, run_suite_on, shared_data, trial};
+pub use waiting::{eventually, until};

@@ -23,7 +23,7 @@ struct Request {
     inputs: Inputs,
     hidden: [[i64; 16]; 3],
     logits: [i64; 16],
-    slopes: [[i64; 16]; 2],
+    slopes: [[i64; 16]; 3],
     label: u32,
     rate: i32,
 }

@@ -9,9 +9,6 @@ use trimtab_runtime::{raw, recording};
 
 use crate::output;
 
-/// Small enough to read as rules, and too small to learn one run's noise.
-const LEAVES: usize = 8;
-
 /// Labels each workload with its measured best value, and compares the tree with the network.
 pub fn prepare(tables: &[Table]) -> Result<(Dataset, Options)> {
     let cases = recording::cases(tables)?;
@@ -42,6 +39,6 @@ pub fn prepare_raw(files: &[PathBuf], ignore: &[String]) -> Result<(Dataset, Opt
 fn kernel_models() -> Options {
     let mut options =
         Options { algorithms: vec![Algorithm::DecisionTree, Algorithm::Mlp], ..Options::default() };
-    options.recipe.max_leaves = LEAVES;
+    options.recipe.max_leaves = recording::MOST_LEAVES;
     options
 }

@@ -153,7 +153,7 @@ impl Bed {
     /// Runs the reader on a slow disk, for longer each time until `is_done`.
     fn read_until(&self, flags: &str, phases: &[&str], is_done: impl Fn(&Summary) -> bool) -> Summary {
         let disk = data_disk(200);
-        for seconds in [5, 10, 20, 40] {
+        for seconds in [6, 15, 45] {
             evict(disk.path()).unwrap();
             let limits = Limits::new(32, Some((disk.disk(), Cap::CLOUD))).unwrap();
             let phases = phases.iter().map(|phase| PathBuf::from(format!("{phase}:{seconds}")));

@@ -3,6 +3,9 @@
 
 mod kernel;
 mod learning;
+mod running;
+mod timeline;
+mod tracer;
 
 use std::process::{Command, ExitCode};
 
@@ -19,6 +22,9 @@ fn main() -> ExitCode {
         })],
         kernel::trials(),
         learning::trials(),
+        running::trials(),
+        timeline::trials(),
+        tracer::trials(),
     ];
     run_suite(trials.into_iter().flatten().collect())
 }

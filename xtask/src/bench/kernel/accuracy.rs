@@ -7,6 +7,7 @@ use trimtab_host::storage::Engine;
 use trimtab_learn::fixed::{FixedModel, agreement, training_steps};
 use trimtab_learn::table::Table;
 use trimtab_learn::{Algorithm, Dataset, FOLDS, Model, Recipe, Roles, Scaler, assign_folds, cross_validate};
+use trimtab_runtime::recording::MOST_LEAVES;
 
 use super::line;
 use crate::bench::stats::median;
@@ -21,7 +22,7 @@ pub struct Recorded {
 /// As `trimtab train` makes them from raw files.
 fn recipes() -> [(&'static str, Recipe); 2] {
     [
-        ("tree", Recipe { max_leaves: 8, ..Recipe::new(Algorithm::DecisionTree) }),
+        ("tree", Recipe { max_leaves: MOST_LEAVES, ..Recipe::new(Algorithm::DecisionTree) }),
         ("network", Recipe::new(Algorithm::Mlp)),
     ]
 }

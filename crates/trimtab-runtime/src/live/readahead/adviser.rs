@@ -26,8 +26,9 @@ use crate::{Error, Result};
 const INTERVALS_TO_REPAY_LOADING: u64 = 200;
 /// Intervals from before a search that its verdicts label.
 const EXAMPLES: usize = 4;
-/// A lesson ends sooner once the model agrees, which spares what it knew before.
-const MOST_PASSES: usize = 16;
+const MOST_PASSES: usize = 64;
+/// A lesson ends soon after the model agrees: late enough for a margin, and early enough to spare what it knew.
+const AGREEING_PASSES: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -167,12 +168,10 @@ impl Adviser {
         };
         let examples = self.examples.get(&stream.key).cloned().unwrap_or_default();
         self.done.labels += usize::from(!examples.is_empty());
-        for _ in 0..MOST_PASSES {
-            let wrong = examples.iter().filter(|inputs| self.step(inputs, label, context) != Some(label));
-            if wrong.count() == 0 {
-                break;
-            }
-        }
+        let passes = (0..MOST_PASSES).map(|_| {
+            examples.iter().filter(|inputs| self.step(inputs, label, context) != Some(label)).count()
+        });
+        passes.filter(|wrong| *wrong == 0).take(AGREEING_PASSES).for_each(drop);
     }
 
     /// One step of SGD. Gives the class predicted before it.
