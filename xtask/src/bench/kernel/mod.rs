@@ -37,6 +37,6 @@ pub fn measure(args: &Args) -> Result<String> {
     text += &recorded.accuracy()?;
     text += &recorded.fixed_point()?;
     text += &recorded.kernel_training()?;
-    text += &cost::measure(&args.trimtab)?;
+    text += &cost::measure(&args.trimtab.canonicalize()?)?;
     Ok(text)
 }
