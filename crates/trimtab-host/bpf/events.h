@@ -12,16 +12,16 @@ static __always_inline struct file_id id_of(struct inode *inode) {
 }
 
 static __always_inline __u64 pages_in(struct folio *folio) {
-    unsigned long flags = 0;
-    bpf_probe_read_kernel(&flags, sizeof(flags), folio);
+    // The flags come first, under a type that differs between kernels.
+    unsigned long flags = *(unsigned long *)folio;
     if (!(flags >> bpf_core_enum_value(enum pageflags, PG_head) & 1))
         return 1;
     struct folio___order_byte *old = (void *)folio;
     struct folio___order_in_flags *new = (void *)folio;
     if (bpf_core_field_exists(old->_folio_order))
-        return 1ULL << (BPF_CORE_READ(old, _folio_order) & 31);
+        return 1ULL << (old->_folio_order & 31);
     if (bpf_core_field_exists(new->_flags_1))
-        return 1ULL << (BPF_CORE_READ(new, _flags_1) & 31);
+        return 1ULL << (new->_flags_1 & 31);
     return 1;
 }
 

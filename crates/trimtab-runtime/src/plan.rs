@@ -94,6 +94,15 @@ impl Plan {
             self.as_user(|| crate::recording::check_appendable(&record.file))?;
         }
         if let Some(raw) = &self.raw {
+            let others =
+                self.readahead.record.iter().map(|record| &record.file).chain(&self.readahead.learning.save);
+            let absolute = |path| std::path::absolute(path).ok();
+            if others.map(absolute).any(|other| other == absolute(&raw.file)) {
+                return Err(Error::Refused(format!(
+                    "--raw {}: another flag names it too",
+                    raw.file.display()
+                )));
+            }
             self.as_user(|| crate::raw::check_usable(&raw.file))?;
         }
         self.as_user(|| self.readahead.learning.check(&self.readahead.model))?;

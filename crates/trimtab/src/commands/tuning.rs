@@ -49,7 +49,7 @@ pub struct TuningArgs {
     /// A model from `trimtab train`, or `none` to search without one.
     #[arg(long, value_name = "FILE")]
     model: Vec<PathBuf>,
-    /// Where the readahead model runs. By default it moves into the kernel after a minute of being settled.
+    /// Where the readahead model runs. By default it moves into the kernel after 30 s of being settled.
     #[arg(long, value_enum)]
     infer: Option<InferFlag>,
     /// Where a network adapts to the values that were verified. By default off, or user with --save-model.

@@ -183,6 +183,7 @@ fn bad_flags() {
         ("--model tree --save-model new", "only a network can learn"),
         ("--model network --save-model missing/new", "not found"),
         ("--model network --save-model new --learn off", "nothing to save"),
+        ("--model network --save-model new --raw ./new", "names it too"),
         ("--raw tree", "it exists"),
         ("--raw new", "--raw: TRIMTAB_SENSOR=proc"),
     ] {

@@ -23,7 +23,7 @@ use crate::{Error, Result};
 
 /// By default the model moves into the kernel after this many calm intervals, which have then cost about as
 /// much CPU time as loading it does. docs/kernel.md has the figures.
-const INTERVALS_TO_REPAY_LOADING: u64 = 200;
+const INTERVALS_TO_REPAY_LOADING: u64 = 100;
 /// Intervals from before a search that its verdicts label.
 const EXAMPLES: usize = 4;
 const MOST_PASSES: usize = 64;
