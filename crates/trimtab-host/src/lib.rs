@@ -1,5 +1,6 @@
 //! Linux for trimtab: sensors, knobs and the journal. It decides nothing. Internal: not a stable interface.
 
+pub mod cpu;
 mod error;
 pub mod job;
 pub mod journal;
@@ -10,7 +11,7 @@ pub mod storage;
 mod tree;
 
 pub use error::{At, Error, Result};
-pub use process::{Activity, Process, group_of};
+pub use process::{Activity, Process};
 pub use tree::{Target, Tree};
 
 pub fn is_root() -> bool {

@@ -29,11 +29,14 @@ pub struct Activity {
 pub(crate) struct Stat {
     pub process: Process,
     pub parent: u32,
-    group: u32,
     pub threads: u64,
     zombie: bool,
-    cpu_ticks: u64,
-    own_ticks: u64,
+    /// With those of the children that it waited for.
+    pub cpu_ticks: u64,
+    pub own_ticks: u64,
+    /// Page faults of the children that it waited for.
+    pub reaped_faults: u64,
+    pub resident_pages: u64,
     major_faults: u64,
     /// Where the command line lies in memory.
     pub arguments: std::ops::Range<u64>,
@@ -41,7 +44,14 @@ pub(crate) struct Stat {
 
 impl Stat {
     pub fn of(pid: u32) -> Result<Stat> {
-        let path = format!("/proc/{pid}/stat");
+        Stat::read(pid, format!("/proc/{pid}/stat"))
+    }
+
+    pub fn of_main_thread(pid: u32) -> Result<Stat> {
+        Stat::read(pid, format!("/proc/{pid}/task/{pid}/stat"))
+    }
+
+    fn read(pid: u32, path: String) -> Result<Stat> {
         let text = read_text(&path)?;
         Stat::parse(pid, &text).ok_or_else(|| Error::content(path, format_args!("cannot read {text:?}")))
     }
@@ -53,12 +63,13 @@ impl Stat {
         Some(Stat {
             process: Process { pid, start: field(22)? },
             parent: field(4)? as u32,
-            group: field(5)? as u32,
             threads: field(20)?,
             // A leader that left before its threads shows as a zombie too.
             zombie: fields.first() == Some(&"Z") && field(20)? <= 1,
             cpu_ticks: (14..=17).filter_map(field).sum(),
             own_ticks: field(14)? + field(15)?,
+            reaped_faults: field(11)?,
+            resident_pages: field(24)?,
             major_faults: field(12)? + field(13)?,
             arguments: field(48).unwrap_or(0)..field(49).unwrap_or(0),
         })
@@ -131,11 +142,6 @@ impl Process {
             disk_bytes: io.lines().find_map(|line| line.strip_prefix("read_bytes: ")?.parse().ok()),
         })
     }
-}
-
-/// A process's group. It is 0 if its leader is outside this pid namespace.
-pub fn group_of(pid: u32) -> Result<u32> {
-    Ok(Stat::of(pid)?.group)
 }
 
 pub(crate) fn numbered(folder: &std::path::Path) -> Result<Vec<u32>> {

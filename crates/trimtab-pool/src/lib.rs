@@ -1,8 +1,11 @@
-//! A work-stealing runtime.
+#![doc = include_str!("../README.md")]
 #![deny(missing_docs)]
 
 pub mod cilk;
+#[cfg(doctest)]
+mod compile_fail;
 mod deque;
+mod graph;
 mod job;
 mod join;
 mod latch;
@@ -18,6 +21,7 @@ mod sleep;
 mod sync;
 mod worker;
 
+pub use graph::{Cycle, Graph, TaskId};
 pub use join::join;
 pub use loops::{Balance, ParIter, Schedule};
 pub use observe::{Event, EventKind, Recording, Stats, WorkerStats};

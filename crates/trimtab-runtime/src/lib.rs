@@ -13,5 +13,6 @@ pub mod recording;
 mod report;
 pub mod summary;
 pub mod supervise;
+pub mod sweep;
 
 pub use error::{Error, Result};

@@ -6,10 +6,13 @@ use std::path::{Path, PathBuf};
 
 use trimtab_host::job::User;
 use trimtab_host::storage::{Disk, KiB, Mounts};
-use trimtab_learn::Model;
+use trimtab_learn::sweep::SweepModel;
+use trimtab_learn::{Model, envelope};
 
+pub use crate::live::cpu::plan::{CpuPlan, PowerModel, parse_watts};
 pub use crate::live::readahead::adviser::{LearningPlan, Place};
 pub use crate::live::readahead::model::ReadaheadModel;
+pub use crate::supervise::relay::ProgressPattern;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug, Default)]
@@ -19,6 +22,9 @@ pub struct Plan {
     /// Paths whose filesystems may be tuned; all if there are none.
     pub only: Vec<PathBuf>,
     pub readahead: ReadaheadPlan,
+    pub cpu: CpuPlan,
+    /// Count work in the job's output.
+    pub progress: Option<ProgressPattern>,
     /// Where to stream the job's page-cache events.
     pub raw: Option<Record>,
     /// The run's folder; a new one under the user's state folder by default.
@@ -41,6 +47,8 @@ pub enum Scope {
 
 #[derive(Clone, Debug, Default)]
 pub struct ReadaheadPlan {
+    /// Neither sense nor tune it.
+    pub off: bool,
     pub scope: Scope,
     /// A value to hold on the job's disks from before it starts.
     pub at_launch: Option<KiB>,
@@ -66,6 +74,10 @@ impl Plan {
         }
         let bytes = trimtab_learn::load_trusted(path).map_err(Error::refused)?;
         let named = |cause: &dyn std::fmt::Display| Error::Refused(format!("{}: {cause}", path.display()));
+        if envelope::kind_of(&bytes).is_ok_and(|kind| kind == SweepModel::KIND) {
+            self.cpu.model = Some(SweepModel::from_bytes(&bytes).map_err(|cause| named(&cause))?);
+            return Ok(());
+        }
         let model = Model::from_bytes(&bytes).map_err(|cause| named(&cause))?;
         self.readahead.model = ReadaheadModel::from_model(model).map_err(|cause| named(&cause))?;
         Ok(())
@@ -87,6 +99,9 @@ impl Plan {
         for path in &self.only {
             path.metadata().map_err(|cause| Error::Refused(format!("--only {}: {cause}", path.display())))?;
         }
+        if self.readahead.off && (self.readahead.at_launch.is_some() || self.readahead.record.is_some()) {
+            return Err(Error::refused("--readahead and --record need io in --tune"));
+        }
         if self.readahead.at_launch.is_some() && !trimtab_host::is_root() {
             return Err(Error::refused("--readahead needs root; run trimtab under sudo"));
         }
@@ -104,6 +119,9 @@ impl Plan {
                 )));
             }
             self.as_user(|| crate::raw::check_usable(&raw.file))?;
+        }
+        if self.readahead.off && self.readahead.learning.learn.is_some() {
+            return Err(Error::refused("--learn and --save-model need readahead to be tuned"));
         }
         self.as_user(|| self.readahead.learning.check(&self.readahead.model))?;
         self.out.as_deref().map_or(Ok(()), |out| self.as_user(|| crate::folder::check_usable(out)))

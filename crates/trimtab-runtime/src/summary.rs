@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::live::cpu::summary::CpuSummary;
 pub use crate::live::readahead::adviser::LearningSummary;
 pub use crate::live::readahead::summary::{ReadaheadSummary, StreamSummary};
 pub use crate::raw::RawSummary;
@@ -85,6 +86,7 @@ pub struct Summary {
     /// Measured CPU time of the tuner's process.
     pub tuner_cpu_s: f64,
     pub readahead: Option<ReadaheadSummary>,
+    pub cpu: Option<CpuSummary>,
     #[serde(default)]
     pub learning: LearningSummary,
     /// Present with `--raw`.
@@ -110,9 +112,10 @@ impl Summary {
         let verb = if self.exit.is_some() { "ran" } else { "was watched" };
         let mut lines = vec![format!("{} {verb} for {:.1} s{exit}.", self.job_name(), self.seconds)];
         lines.extend(self.readahead.iter().flat_map(ReadaheadSummary::lines));
+        lines.extend(self.cpu.iter().flat_map(CpuSummary::lines));
         lines.extend(self.notes.iter().cloned());
         if !self.restored {
-            lines.push("Some settings are NOT restored; run `sudo trimtab restore`.".into());
+            lines.push("Some settings are NOT restored, as said above. `sudo trimtab restore` tries a kept journal again.".into());
         } else if self.decisions.iter().any(|decision| decision.action == Action::Try) {
             lines.push("Every setting is restored.".into());
         }

@@ -35,6 +35,7 @@ mod model;
 pub mod mpi;
 pub mod page;
 pub mod paje;
+mod pool;
 pub mod stats;
 pub mod view;
 mod warnings;

@@ -1,10 +1,15 @@
 //! Every published figure comes from a section here, and stands in the docs between that section's markers.
 
+mod assemblers;
+pub mod cores;
 mod kernel;
 mod learning;
+mod pool;
 mod publish;
 mod readahead;
+mod replay;
 pub mod stats;
+mod step;
 mod timeline;
 mod tracer;
 
@@ -42,6 +47,11 @@ const SECTIONS: &[Section] = &[
     ("kernel", kernel::measure),
     ("timeline", timeline::measure),
     ("tracer", tracer::measure),
+    ("pool", pool::measure),
+    ("cores", cores::measure),
+    ("assemblers", assemblers::measure),
+    ("replay", replay::measure),
+    ("step", step::measure),
 ];
 
 pub fn run(args: &Args) -> Result<()> {

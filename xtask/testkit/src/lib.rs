@@ -6,6 +6,7 @@ pub mod mpi;
 mod programs;
 mod ran;
 mod suite;
+pub mod sysroot;
 mod waiting;
 
 pub use libtest_mimic::Trial;

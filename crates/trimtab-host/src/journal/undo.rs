@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Journal;
+use crate::cpu::ChangedAffinity;
 use crate::storage::{ChangedDisk, ChangedOpen};
 use crate::{At, Result};
 
@@ -17,6 +18,8 @@ pub enum Undo {
     Disk(ChangedDisk),
     /// An open file whose readahead was changed.
     Open(ChangedOpen),
+    /// A process whose threads were confined to fewer CPUs.
+    Affinity(ChangedAffinity),
     /// The job's counter, which is left behind if all of trimtab is killed.
     Counter { path: PathBuf },
 }
@@ -26,6 +29,7 @@ impl Undo {
     pub(super) fn apply(&self, journal: &Journal) -> Result<()> {
         let result = match self {
             Undo::Value { path } => journal.release(path),
+            Undo::Affinity(affinity) => affinity.undo(),
             Undo::Disk(_) | Undo::Open(_) => Ok(()),
             Undo::Counter { .. } if journal.is_own() => Ok(()),
             Undo::Counter { path } => std::fs::remove_file(path).at(path),

@@ -4,6 +4,7 @@
 mod crew;
 mod guardian;
 pub(crate) mod line;
+pub(crate) mod relay;
 mod tuner;
 
 use std::ffi::OsString;
@@ -11,10 +12,10 @@ use std::os::fd::AsFd;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use trimtab_host::job::signals::{self, SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, Signals};
+use trimtab_host::job::signals::{self, SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, Signals};
 use trimtab_host::job::{self, Change, User};
 use trimtab_host::progress::{self, Counter};
-use trimtab_host::{Process, Target, Tree, group_of};
+use trimtab_host::{Process, Target, Tree};
 pub use tuner::Report;
 
 use crate::plan::Plan;
@@ -22,6 +23,7 @@ use crate::summary::Exit;
 use crate::{Error, Result};
 use crew::Crew;
 use line::readable;
+use relay::Relay;
 
 /// Shows a warning while the job runs.
 pub type Warn = fn(&str);
@@ -40,19 +42,30 @@ pub fn run(plan: &Plan, command: &[OsString], warn: Warn) -> Result<Outcome> {
     let mut job = job_command(command)?;
     let counter = Counter::create(plan.job_user()).ok();
     let scratch = counter.as_ref().map(|counter| counter.path().to_owned());
-    scratch.as_ref().map(|path| job.env(progress::VARIABLE, path));
+    scratch.as_ref().filter(|_| plan.progress.is_none()).map(|path| job.env(progress::VARIABLE, path));
 
     let outcome = (|| {
+        let relay =
+            plan.progress.as_ref().map(|pattern| Relay::start(pattern, counter.as_ref())).transpose()?;
         let hired = job::adopt_orphans().map_err(Error::from);
         let hired = hired.and_then(|()| Crew::hire(plan, command, &signals, counter, scratch.clone(), warn));
         let mut crew = hired.inspect_err(|error| warn(&format!("the job runs untuned: {error}"))).ok();
         if let Some(crew) = &mut crew {
-            crew.begin(Target::Below { supervisor: Process::current()?, except: crew.pids.clone() })?;
+            let except = crew.pids.iter().copied().chain(relay.as_ref().map(Relay::pid)).collect();
+            crew.begin(Target::Below { supervisor: Process::current()?, except })?;
         }
+        // Even if these went to the whole group, the job was not there to get them.
+        let early: Vec<i32> = std::iter::from_fn(|| signals.take()).map(|got| got.signal).collect();
         let pid = start(&mut job, plan.job_user(), &signals)?;
+        for signal in early.into_iter().filter(|signal| ![SIGCHLD, SIGTSTP].contains(signal)) {
+            signals::send(pid, signal);
+            crew.as_ref().map(|crew| crew.group_got(signal));
+        }
         let _ = job::silence();
         let exit = watch_over(pid, &signals, crew.as_mut());
-        Ok(Outcome { exit, report: crew.and_then(|crew| crew.finish(Some(exit))) })
+        let report = crew.and_then(|crew| crew.finish(Some(exit)));
+        relay.inspect(Relay::flush);
+        Ok(Outcome { exit, report })
     })();
     scratch.map(std::fs::remove_file);
     outcome
@@ -80,7 +93,7 @@ fn start(job: &mut Command, user: Option<&User>, signals: &Signals) -> Result<u3
 }
 
 fn watch_over(job: u32, signals: &Signals, mut crew: Option<&mut Crew>) -> Exit {
-    let mut asked_to_stop = false;
+    let (mut asked_to_stop, mut stopped_by) = (false, None);
     loop {
         let [_, tuner_died] =
             readable([Some(signals.as_fd()), crew.as_ref().and_then(|crew| crew.tuner_life())], None);
@@ -88,25 +101,29 @@ fn watch_over(job: u32, signals: &Signals, mut crew: Option<&mut Crew>) -> Exit 
             if got.signal == SIGCHLD {
                 continue;
             }
-            asked_to_stop = got.signal == SIGTSTP || (asked_to_stop && got.signal != SIGCONT);
+            match got.signal {
+                SIGTSTP | SIGTTIN | SIGTTOU => asked_to_stop = true,
+                SIGCONT => (asked_to_stop, stopped_by) = (false, None),
+                _ => {}
+            }
             if tuner::is_ending(got.signal) {
                 crew.as_ref().inspect(|crew| crew.stand_down());
             }
             let to_group = crew.as_ref().map_or(got.sender == 0, |crew| crew.group_got(got.signal));
-            let in_group = group_of(job).ok() == group_of(std::process::id()).ok();
-            if got.sender != job && !(to_group && in_group) {
+            if got.sender != job && !(to_group && signals::shares_group(job)) {
                 signals::send(job, got.signal);
             }
         }
         while let Some((pid, change)) = job::next_change() {
             match change {
                 Change::Ended(status) if pid == job => return status.into(),
-                // The shell must see the stop. A debugger's SIGSTOP of the job alone will be continued alone.
-                Change::Stopped { signal } if pid == job && (signal != SIGSTOP || asked_to_stop) => {
-                    signals::suffer(signal)
-                }
+                Change::Stopped { signal } if pid == job => stopped_by = Some(signal),
                 _ => {}
             }
+        }
+        // The shell must see the stop. But a job that was stopped alone will be continued alone.
+        if let Some(signal) = stopped_by.take_if(|_| asked_to_stop) {
+            signals::suffer(signal);
         }
         if let Some(crew) = crew.as_mut().filter(|_| tuner_died) {
             crew.lose_tuner();

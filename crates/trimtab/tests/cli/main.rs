@@ -1,9 +1,12 @@
 //! The command line, used as a person would use it. One module per topic.
 #![allow(clippy::unwrap_used)]
 
+mod cpu;
 mod kernel;
 mod learning;
+mod replay;
 mod running;
+mod sweeping;
 mod timeline;
 mod tracer;
 
@@ -16,15 +19,19 @@ fn trimtab() -> Command {
 }
 
 fn main() -> ExitCode {
+    cpu::job::be_it_if_asked();
     let trials = [
         vec![trial("an_unknown_command_is_refused", &[], || {
             run(trimtab().arg("frobnicate")).refused("frobnicate");
         })],
+        cpu::trials(),
         kernel::trials(),
         learning::trials(),
         running::trials(),
         timeline::trials(),
         tracer::trials(),
+        replay::trials(),
+        sweeping::trials(),
     ];
     run_suite(trials.into_iter().flatten().collect())
 }
