@@ -18,7 +18,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// CSV tables with the same columns, or files from `run --raw`.
+    /// Files from `run --raw`, or CSV tables with the same columns.
     #[arg(required = true, value_name = "FILE.csv")]
     files: Vec<PathBuf>,
     /// The column that holds each row's class. Every other column of numbers is a feature. A sweep needs none.
@@ -55,27 +55,16 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     args.check_paths()?;
-    let (data, options) = if trimtab_runtime::raw::is_raw(&args.files[0]) {
+    if trimtab_runtime::raw::is_raw(&args.files[0]) {
         ensure!(
             args.label.is_none() && args.group.is_none(),
             "raw files are labelled by their --workload and grouped by file; drop --label and --group"
         );
-        super::train_recordings::prepare_raw(&args.files, &args.ignore)?
-    } else {
-        read_tables(args)?
-    };
-    let training = args.rank(&data, options)?;
-    if let Some(path) = &args.out {
-        training.model.save(path)?;
-        note_saved(path);
+        let (data, options) = super::train_recordings::prepare_raw(&args.files, &args.ignore)?;
+        return train_on(args, &data, options);
     }
-    args.write_report(&training, &data)?;
-    output::result(&training, args.json)
-}
-
-fn read_tables(args: &Args) -> Result<(Dataset, Options)> {
     let tables = args.files.iter().map(Table::read).collect::<Result<Vec<_>, _>>()?;
-    Ok(match &args.label {
+    let (data, options) = match &args.label {
         Some(label) => {
             let mut roles =
                 Roles { label: label.clone(), group: args.group.clone(), ignore: args.ignore.clone() };
@@ -92,7 +81,19 @@ fn read_tables(args: &Args) -> Result<(Dataset, Options)> {
             "name the column that holds the classes with --label; the columns are {:?}",
             tables[0].headers()
         ),
-    })
+    };
+    drop(tables);
+    train_on(args, &data, options)
+}
+
+fn train_on(args: &Args, data: &Dataset, options: Options) -> Result<ExitCode> {
+    let training = args.rank(data, options)?;
+    if let Some(path) = &args.out {
+        training.model.save(path)?;
+        note_saved(path);
+    }
+    args.write_report(&training, data)?;
+    output::result(&training, args.json)
 }
 
 impl Args {
