@@ -10,6 +10,7 @@ use trimtab_learn::sweep::SweepModel;
 use trimtab_learn::{Model, envelope};
 
 pub use crate::live::cpu::plan::{CpuPlan, PowerModel, parse_watts};
+pub use crate::live::readahead::adviser::{LearningPlan, Place};
 pub use crate::live::readahead::model::ReadaheadModel;
 pub use crate::supervise::relay::ProgressPattern;
 use crate::{Error, Result};
@@ -24,6 +25,8 @@ pub struct Plan {
     pub cpu: CpuPlan,
     /// Count work in the job's output.
     pub progress: Option<ProgressPattern>,
+    /// Where to stream the job's page-cache events.
+    pub raw: Option<Record>,
     /// The run's folder; a new one under the user's state folder by default.
     pub out: Option<PathBuf>,
     /// The person behind sudo, who gets the report.
@@ -54,10 +57,12 @@ pub struct ReadaheadPlan {
     /// A value to hold on the job's disks from before it starts.
     pub at_launch: Option<KiB>,
     pub model: ReadaheadModel,
+    pub learning: LearningPlan,
+    /// Append each interval's features to a file, and tune nothing.
     pub record: Option<Record>,
 }
 
-/// Append each interval's features to a file, and tune nothing.
+/// A file of training data, and the job's name in it.
 #[derive(Clone, Debug)]
 pub struct Record {
     pub file: PathBuf,
@@ -107,6 +112,22 @@ impl Plan {
         if let Some(record) = &self.readahead.record {
             self.as_user(|| crate::recording::check_appendable(&record.file))?;
         }
+        if let Some(raw) = &self.raw {
+            let others =
+                self.readahead.record.iter().map(|record| &record.file).chain(&self.readahead.learning.save);
+            let absolute = |path| std::path::absolute(path).ok();
+            if others.map(absolute).any(|other| other == absolute(&raw.file)) {
+                return Err(Error::Refused(format!(
+                    "--raw {}: another flag names it too",
+                    raw.file.display()
+                )));
+            }
+            self.as_user(|| crate::raw::check_usable(&raw.file))?;
+        }
+        if self.readahead.off && self.readahead.learning.learn.is_some() {
+            return Err(Error::refused("--learn and --save-model need readahead to be tuned"));
+        }
+        self.as_user(|| self.readahead.learning.check(&self.readahead.model))?;
         self.out.as_deref().map_or(Ok(()), |out| self.as_user(|| crate::folder::check_usable(out)))
     }
 

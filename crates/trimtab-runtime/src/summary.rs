@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::live::cpu::summary::CpuSummary;
 pub use crate::live::mpi::MpiSummary;
+pub use crate::live::readahead::adviser::LearningSummary;
 pub use crate::live::readahead::summary::{ReadaheadSummary, StreamSummary};
+pub use crate::raw::RawSummary;
 
 pub const VERSION: u32 = 1;
 
@@ -87,6 +89,10 @@ pub struct Summary {
     pub readahead: Option<ReadaheadSummary>,
     pub cpu: Option<CpuSummary>,
     pub mpi: Option<MpiSummary>,
+    #[serde(default)]
+    pub learning: LearningSummary,
+    /// Present with `--raw`.
+    pub raw: Option<RawSummary>,
     pub decisions: Vec<Decision>,
     /// What was left alone or went wrong, each with its cause and the fix.
     pub notes: Vec<String>,

@@ -2,6 +2,7 @@
 
 mod assemblers;
 pub mod cores;
+mod kernel;
 mod learning;
 mod pool;
 mod publish;
@@ -43,6 +44,7 @@ const SECTIONS: &[Section] = &[
     ("classifiers", learning::classifiers),
     ("fixed-point", learning::fixed_point),
     ("training-time", learning::training_time),
+    ("kernel", kernel::measure),
     ("timeline", timeline::measure),
     ("tracer", tracer::measure),
     ("pool", pool::measure),

@@ -18,7 +18,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// CSV tables with the same columns.
+    /// Files from `run --raw`, or CSV tables with the same columns.
     #[arg(required = true, value_name = "FILE.csv")]
     files: Vec<PathBuf>,
     /// The column that holds each row's class. Every other column of numbers is a feature. A sweep needs none.
@@ -55,6 +55,14 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     args.check_paths()?;
+    if trimtab_runtime::raw::is_raw(&args.files[0]) {
+        ensure!(
+            args.label.is_none() && args.group.is_none(),
+            "raw files are labelled by their --workload and grouped by file; drop --label and --group"
+        );
+        let (data, options) = super::train_recordings::prepare_raw(&args.files, &args.ignore)?;
+        return train_on(args, &data, options);
+    }
     let tables = args.files.iter().map(Table::read).collect::<Result<Vec<_>, _>>()?;
     let (data, options) = match &args.label {
         Some(label) => {
@@ -75,12 +83,16 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         ),
     };
     drop(tables);
-    let training = args.rank(&data, options)?;
+    train_on(args, &data, options)
+}
+
+fn train_on(args: &Args, data: &Dataset, options: Options) -> Result<ExitCode> {
+    let training = args.rank(data, options)?;
     if let Some(path) = &args.out {
         training.model.save(path)?;
         note_saved(path);
     }
-    args.write_report(&training, &data)?;
+    args.write_report(&training, data)?;
     output::result(&training, args.json)
 }
 

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod cpu;
+mod kernel;
 mod learning;
 mod replay;
 mod running;
@@ -24,6 +25,7 @@ fn main() -> ExitCode {
             run(trimtab().arg("frobnicate")).refused("frobnicate");
         })],
         cpu::trials(),
+        kernel::trials(),
         learning::trials(),
         running::trials(),
         timeline::trials(),
