@@ -4,7 +4,9 @@
 //!
 //! The tracer's source is under `preload/`. It has no dependencies, and shares `src/shared/` with this crate.
 
+pub mod buffer;
 pub mod launch;
+pub mod library;
 pub mod reader;
 mod shared;
 pub mod supervise;
