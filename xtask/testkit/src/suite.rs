@@ -13,6 +13,8 @@ pub enum Need {
     Device(&'static str),
     /// The public data sets, which are kept outside the repository.
     SharedData,
+    /// An environment variable that names files which are kept outside the repository.
+    Variable(&'static str),
     /// A program that `./dev test` installs. In CI its absence fails the test.
     Program(&'static str),
 }
@@ -23,6 +25,7 @@ impl Need {
             Need::Root => (!rustix::process::geteuid().is_root()).then(|| "needs root".to_owned()),
             Need::Device(path) => (!Path::new(path).exists()).then(|| format!("needs {path}")),
             Need::SharedData => (!shared_data().is_dir()).then(|| "needs ../shared/data".to_owned()),
+            Need::Variable(name) => std::env::var_os(name).is_none().then(|| format!("needs ${name}")),
             Need::Program(name) => {
                 (std::env::var_os("CI").is_none() && program(name).is_none()).then(|| format!("needs {name}"))
             }

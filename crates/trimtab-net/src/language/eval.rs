@@ -223,7 +223,10 @@ fn apply(operator: Operator, left: i64, right: i64) -> Outcome<i64> {
         Operator::Subtract => left.wrapping_sub(right),
         Operator::Multiply => left.wrapping_mul(right),
         Operator::Divide | Operator::Modulo if right == 0 => return Err("the divisor is zero"),
-        Operator::Divide => left.wrapping_div(right),
+        // Rounds down, as the original's interpreter does and its regression program expects.
+        Operator::Divide => {
+            left.wrapping_div(right) - i64::from(left.wrapping_rem(right) != 0 && (left < 0) != (right < 0))
+        }
         Operator::Modulo => left.wrapping_rem_euclid(right),
         Operator::Power => match (left, right) {
             (0, ..=0) => return Err("zero has only positive powers"),

@@ -4,6 +4,8 @@ use foldhash::HashMap;
 
 use crate::language::ast::Aggregate;
 
+type Combine = fn(f64, f64) -> f64;
+
 /// How a column sums up its values.
 #[derive(Clone, Copy)]
 enum Summary {
@@ -13,7 +15,7 @@ enum Summary {
     Percentile(f64),
     MedianAbsoluteDeviation,
     /// A running total, and what makes the result of it and the count.
-    Running(fn(f64, f64) -> f64, fn(f64, f64) -> f64),
+    Running(Combine, Combine),
     /// What is applied to the variance.
     Spread(fn(f64) -> f64),
 }
@@ -54,7 +56,7 @@ fn ordinal(rank: f64) -> String {
 impl Column {
     /// `rank` is a percentile's, from 0 to 100.
     pub fn new(heading: String, aggregate: &Aggregate, rank: f64) -> Self {
-        let (add, as_is): (fn(f64, f64) -> f64, fn(f64, f64) -> f64) = (|sum, it| sum + it, |total, _| total);
+        let (add, as_is): (Combine, Combine) = (|sum, it| sum + it, |total, _| total);
         let (label, summary) = match aggregate {
             Aggregate::Each => ("all data", Summary::Each),
             Aggregate::Only => ("only value", Summary::Only),
