@@ -111,7 +111,10 @@ impl<'a> Rehearsal<'a> {
                 self.post(task, direction, Message { peer, bytes: 0, tag: INTERNAL_TAG }, Holds::Task);
                 continue;
             }
-            player.current = player.ops.next().transpose()?;
+            // A task ends by completing what it never awaited.
+            let last = player.current.take().filter(|_| player.outstanding > 0);
+            player.current =
+                player.ops.next().transpose()?.or(last.map(|op| Op { action: Action::Wait, ..op }));
             let Some(op) = player.current.clone() else { return Ok(true) };
             player.started += 1;
             watch(task, &op);

@@ -163,7 +163,10 @@ impl<'a> Runner<'a> {
     /// Completes what the program never awaited, and stays until all tasks are done.
     fn finish(&mut self, span: Span) -> Result<(), Stop> {
         if !self.posted.is_empty() {
-            self.steps(&[Step { span, kind: StepKind::Wait }])?;
+            self.progress.begin(Progress::PAST_THE_END);
+            let start_ns = now_ns();
+            self.wait(span)?;
+            self.recording.iter_mut().for_each(|it| it.add(&Step { span, kind: StepKind::Wait }, start_ns));
         }
         self.progress.begin(0);
         at(span, collective::barrier(self.transport, &self.job.everyone))

@@ -32,6 +32,9 @@ pub struct Progress {
 }
 
 impl Progress {
+    /// The line of the wait that follows a program's last statement.
+    pub const PAST_THE_END: u32 = u32::MAX;
+
     /// Notes the start of an operation on `line`, which is 0 for one that waits for nobody.
     #[inline]
     pub fn begin(&self, line: u32) {
@@ -86,7 +89,10 @@ pub fn watch(job: &Job, task: Task, is_mpi: bool, progress: &Progress, log: &Log
         for inquiry in inquiries.iter_mut().filter(|it| line != 0 && stall >= it.delay + STALL[0]) {
             let (delay, buffering) = (inquiry.delay, inquiry.buffering);
             let stuck = inquiry.pursue(job, task, progress, ops);
-            let Some(place) = stuck.iter().position(|it| (it.task, it.line) == (task, line)) else {
+            let Some(place) = stuck
+                .iter()
+                .position(|it| it.task == task && [it.line, Progress::PAST_THE_END].contains(&line))
+            else {
                 continue;
             };
             let is_certain = buffering == Buffering::Unlimited;

@@ -27,7 +27,9 @@ const MARK: &str = "\u{1}trimtab ";
 /// Each task holds a socket for every other, and the usual limit is 1,024 files.
 const MAX_TCP_TASKS: u32 = 256;
 /// How long the other tasks get to save their logs after one has failed.
-const GRACE: Duration = Duration::from_secs(3);
+const GRACE: Duration = Duration::from_secs(10);
+/// Under MPI nothing tells when they have, so this time always passes.
+const MPI_GRACE: Duration = Duration::from_secs(2);
 
 /// Where the tasks run and how they reach each other.
 #[derive(Clone, Debug, Default)]
@@ -257,7 +259,7 @@ fn under_mpi<T: Serialize + DeserializeOwned>(
         Err(error) => {
             // The other ranks would wait for this one for ever.
             let _ = io::stderr().write_all(format!("trimtab: {error}\n").as_bytes());
-            thread::sleep(GRACE);
+            thread::sleep(MPI_GRACE);
             world.abort()
         }
     }

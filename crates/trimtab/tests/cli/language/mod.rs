@@ -130,6 +130,9 @@ fn a_deadlock_is_explained() {
     folder.net("plan p.ncptl").refused("line 2: task 1 waits for task 0");
     folder.net("run p.ncptl").refused("line 2: task 1 waits for task 0");
     assert!(folder.tables(0).ends_with("\n7\n"));
+    Folder::with("Task 1 asynchronously receives a message from task 0.")
+        .net("run p.ncptl")
+        .refused("line 1: task 1 waits for task 0");
     Folder::with("\nTask 0 sends 3 messages to unsuspecting task 1.")
         .net("plan p.ncptl")
         .refused("line 2: task 0 sends 3 messages of 0 bytes that task 1 never receives");
