@@ -12,6 +12,7 @@ mod restore;
 mod run;
 mod sweep;
 mod sweep_import;
+mod net;
 mod trace;
 mod train;
 mod train_recordings;
@@ -48,6 +49,9 @@ pub enum Command {
     Replay(replay::Args),
     /// Inspect, sign and verify models.
     Model(model::Args),
+    /// Benchmark a network and model what its messages cost.
+    #[command(subcommand)]
+    Net(net::Command),
     /// Record, print, convert and view timelines.
     #[command(subcommand)]
     Trace(trace::Command),
@@ -68,6 +72,7 @@ impl Command {
             Command::Train(args) => train::run(&args),
             Command::Replay(args) => replay::run(&args),
             Command::Model(args) => model::run(&args),
+            Command::Net(command) => command.run(),
             Command::Trace(command) => command.run(),
         }
     }

@@ -7,6 +7,7 @@ mod learning;
 mod replay;
 mod running;
 mod sweeping;
+mod language;
 mod timeline;
 mod tracer;
 
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
         kernel::trials(),
         learning::trials(),
         running::trials(),
+        language::trials(),
         timeline::trials(),
         tracer::trials(),
         replay::trials(),
