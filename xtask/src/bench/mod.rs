@@ -3,9 +3,9 @@
 mod assemblers;
 pub mod cores;
 mod kernel;
+mod language;
 mod learning;
 mod pool;
-mod language;
 mod publish;
 mod readahead;
 mod replay;
@@ -33,7 +33,28 @@ pub struct Args {
 /// A section's name, and the function that measures it and returns Markdown.
 type Section = (&'static str, fn(&Args) -> Result<String>);
 
-const SECTIONS: &[Section] = &[("headline", readahead::headline),("capped", readahead::capped),("uncapped", readahead::uncapped),("two-files", readahead::two_files),("harmless", readahead::harmless),("overhead", readahead::overhead::run),("guesses", readahead::models::offline),("loop", readahead::models::in_the_loop),("classifiers", learning::classifiers),("fixed-point", learning::fixed_point),("training-time", learning::training_time),("kernel", kernel::measure),("timeline", timeline::measure),("tracer", tracer::measure),("pool", pool::measure),("cores", cores::measure),("assemblers", assemblers::measure),("replay", replay::measure),("step", step::measure),("language", language::measure)];
+const SECTIONS: &[Section] = &[
+    ("headline", readahead::headline),
+    ("capped", readahead::capped),
+    ("uncapped", readahead::uncapped),
+    ("two-files", readahead::two_files),
+    ("harmless", readahead::harmless),
+    ("overhead", readahead::overhead::run),
+    ("guesses", readahead::models::offline),
+    ("loop", readahead::models::in_the_loop),
+    ("classifiers", learning::classifiers),
+    ("fixed-point", learning::fixed_point),
+    ("training-time", learning::training_time),
+    ("kernel", kernel::measure),
+    ("timeline", timeline::measure),
+    ("tracer", tracer::measure),
+    ("pool", pool::measure),
+    ("cores", cores::measure),
+    ("assemblers", assemblers::measure),
+    ("replay", replay::measure),
+    ("step", step::measure),
+    ("language", language::measure),
+];
 
 pub fn run(args: &Args) -> Result<()> {
     let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();

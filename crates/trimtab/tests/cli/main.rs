@@ -3,11 +3,11 @@
 
 mod cpu;
 mod kernel;
+mod language;
 mod learning;
 mod replay;
 mod running;
 mod sweeping;
-mod language;
 mod timeline;
 mod tracer;
 
