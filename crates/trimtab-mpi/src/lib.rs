@@ -4,6 +4,7 @@
 //!
 //! The tracer's source is under `preload/`. It has no dependencies, and shares `src/shared/` with this crate.
 
+pub mod buffer;
 pub mod launch;
 pub mod reader;
 mod shared;

@@ -1,5 +1,6 @@
 //! Every published figure comes from a section here, and stands in the docs between that section's markers.
 
+mod cost_model;
 mod publish;
 pub mod stats;
 mod timeline;
@@ -24,7 +25,8 @@ pub struct Args {
 /// A section's name, and the function that measures it and returns Markdown.
 type Section = (&'static str, fn(&Args) -> Result<String>);
 
-const SECTIONS: &[Section] = &[("timeline", timeline::measure), ("tracer", tracer::measure)];
+const SECTIONS: &[Section] =
+    &[("cost-model", cost_model::measure), ("timeline", timeline::measure), ("tracer", tracer::measure)];
 
 pub fn run(args: &Args) -> Result<()> {
     let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();

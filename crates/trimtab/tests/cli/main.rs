@@ -1,6 +1,7 @@
 //! The command line, used as a person would use it. One module per topic.
 #![allow(clippy::unwrap_used)]
 
+mod cost_model;
 mod timeline;
 mod tracer;
 
@@ -17,6 +18,7 @@ fn main() -> ExitCode {
         vec![trial("an_unknown_command_is_refused", &[], || {
             run(trimtab().arg("frobnicate")).refused("frobnicate");
         })],
+        cost_model::trials(),
         timeline::trials(),
         tracer::trials(),
     ];

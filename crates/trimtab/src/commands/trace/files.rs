@@ -40,16 +40,19 @@ impl Inputs {
 
     /// Refuses an output that would replace an input.
     pub fn protect_from(&self, out: &Path) -> Result<()> {
-        let identity =
-            |path: &Path| fs::metadata(path).ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
-        let read =
-            self.paths.iter().chain(&self.sync).flat_map(|path| [path.clone(), path.join(RUN_TIMELINE)]);
-        if identity(out).is_some_and(|out| read.filter_map(|path| identity(&path)).any(|input| input == out))
-        {
-            bail!("{} is an input; write to another file", out.display());
-        }
-        Ok(())
+        protect(self.paths.iter().chain(&self.sync), out)
     }
+}
+
+/// Refuses an output that would replace one of `inputs`.
+pub fn protect<'a>(inputs: impl IntoIterator<Item = &'a PathBuf>, out: &Path) -> Result<()> {
+    let identity =
+        |path: &Path| fs::metadata(path).ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
+    let read = inputs.into_iter().flat_map(|path| [path.clone(), path.join(RUN_TIMELINE)]);
+    if identity(out).is_some_and(|out| read.filter_map(|path| identity(&path)).any(|input| input == out)) {
+        bail!("{} is an input; write to another file", out.display());
+    }
+    Ok(())
 }
 
 /// Writes a file, which replaces an earlier one only once it is whole.

@@ -2,7 +2,7 @@
 
 mod convert;
 mod dump;
-mod files;
+pub(super) mod files;
 mod record;
 mod stats;
 mod view;
