@@ -77,7 +77,7 @@ fn regime(range: &Range<u64>, costs: BTreeMap<Operation, Cost>, trips: &[Point])
     let overheads_s = overhead_s(Operation::Send) + overhead_s(Operation::Recv);
     Regime {
         from_bytes: range.start,
-        latency_s: trip.map(|trip| (trip.base_s / 2.0 - overheads_s).max(0.0)),
+        latency_s: trip.map(|trip| trip.base_s / 2.0 - overheads_s).filter(|&rest_s| rest_s > 0.0),
         bandwidth_bytes_per_s: trip.and_then(|trip| rate(&trip, within(trips, range))).map(|rate| 2.0 * rate),
         costs,
     }

@@ -53,7 +53,7 @@ pub struct Model {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Regime {
     pub from_bytes: u64,
-    /// Half a round trip at size zero, less both overheads.
+    /// Half a round trip at size zero, less both overheads. `None` where they overlap it all.
     pub latency_s: Option<f64>,
     /// From the slope of half a round trip. `None` if size makes no difference here.
     pub bandwidth_bytes_per_s: Option<f64>,

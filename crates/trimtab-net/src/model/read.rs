@@ -101,7 +101,7 @@ fn open(path: &Path) -> io::Result<impl Read + use<>> {
 }
 
 pub(super) fn rows(path: &Path, mut text: impl BufRead, samples: &mut Samples) -> Result<(), Error> {
-    let mut sorter = Sorter { samples, send: None, rows: 0, unknown: BTreeSet::new() };
+    let mut sorter = Sorter { samples, send: None, skipped_bytes: None, rows: 0, unknown: BTreeSet::new() };
     let (mut buffer, mut line, mut preamble) = (Vec::new(), 0, 0);
     loop {
         buffer.clear();
@@ -127,7 +127,7 @@ pub(super) fn rows(path: &Path, mut text: impl BufRead, samples: &mut Samples) -
             let Some(name) = fields.first().filter(|name| !name.starts_with('#')) else { continue };
             match (Row::named(name), measurement(&fields)) {
                 (Some(kind), Ok(sample)) => sorter.add(kind, sample),
-                (None, Ok(_)) => sorter.skip(name),
+                (None, Ok(sample)) => sorter.skip(name, sample.bytes),
                 (None, Err(_)) if sorter.rows == 0 && preamble < MAX_PREAMBLE => preamble += 1,
                 // Files that were joined repeat their header.
                 (None, Err(_)) if name.eq_ignore_ascii_case("op") => {}
@@ -181,6 +181,8 @@ struct Sorter<'a> {
     samples: &'a mut Samples,
     /// The row before, if it was a send.
     send: Option<Sample>,
+    /// The size in the row before, if it was left out. It may have been half a ping-pong.
+    skipped_bytes: Option<u64>,
     rows: u64,
     unknown: BTreeSet<String>,
 }
@@ -189,6 +191,7 @@ impl Sorter<'_> {
     fn add(&mut self, row: Row, sample @ Sample { bytes, seconds }: Sample) {
         self.rows += 1;
         let send = self.send.take().filter(|send| send.bytes == bytes);
+        let follows_skipped = self.skipped_bytes.take() == Some(bytes);
         let samples = &mut *self.samples;
         match row {
             Row::Send => {
@@ -197,6 +200,7 @@ impl Sorter<'_> {
             }
             Row::Recv => match send {
                 Some(send) => samples.add(Operation::Pingpong, bytes, send.seconds + seconds),
+                None if follows_skipped => {}
                 None => samples.add(Operation::Recv, bytes, seconds),
             },
             Row::Isend => samples.add(Operation::Isend, bytes, seconds),
@@ -210,8 +214,8 @@ impl Sorter<'_> {
         }
     }
 
-    fn skip(&mut self, name: &str) {
-        self.send = None;
+    fn skip(&mut self, name: &str, bytes: u64) {
+        (self.send, self.skipped_bytes) = (None, Some(bytes));
         if self.unknown.len() < 8 {
             self.unknown.insert(name.chars().take(40).flat_map(char::escape_debug).collect());
         }

@@ -130,10 +130,11 @@ fn only_a_real_slowdown_is_a_disturbance() {
 
 #[test]
 fn a_receive_after_a_send_completes_a_ping_pong() {
-    let samples = parse("MPI_Send,8,0,1\nMPI_Recv,8,0,2\nMPI_Recv,8,0,5\nMPI_Wtime,0,0,1\n").unwrap();
+    let samples =
+        parse("MPI_Send,8,0,1\nMPI_Recv,8,0,2\nMPI_Recv,8,0,5\nMPI_Ssend,8,0,1\nMPI_Recv,8,0,9\n").unwrap();
     let seconds = |operation| samples.of(operation).iter().map(|it| it.seconds).collect::<Vec<_>>();
     assert_eq!([Send, Pingpong, Recv].map(seconds), [[1.0], [3.0], [5.0]]);
-    assert_eq!(samples.warnings, ["x.csv: left out the rows of MPI_Wtime"]);
+    assert_eq!(samples.warnings, ["x.csv: left out the rows of MPI_Ssend"]);
 }
 
 #[test]
