@@ -6,6 +6,7 @@
 
 pub mod buffer;
 pub mod launch;
+pub mod library;
 pub mod reader;
 mod shared;
 pub mod supervise;

@@ -4,7 +4,10 @@
 #![forbid(unsafe_code)]
 
 mod calls;
+pub mod language;
 pub mod model;
 pub mod op;
+pub mod plan;
+pub mod run;
 pub mod simulate;
 pub mod transport;

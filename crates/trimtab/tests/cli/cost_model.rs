@@ -75,6 +75,15 @@ fn a_trace_is_replayed() {
     assert!((trimtab_timeline::load(&predicted).unwrap().links()[0].items[0].end.0 - 1e-3).abs() < 1e-6);
 }
 
+fn a_program_is_simulated() {
+    let folder = tempfile::tempdir().unwrap();
+    let model = folder.path().join("model.json");
+    run(&mut fit(binary(), &[ping_pongs(folder.path(), 0.0)], &model)).succeeded();
+    let words = "burst -- --reps 4 --pings 1 --pongs 1 --size 90000".split(' ');
+    let printed = run(trimtab().args(["net", "simulate"]).arg(&model).args(words)).succeeded().stdout;
+    assert!(printed.starts_with("Predicted: 1 ms for 2 tasks and 10 messages"), "{printed}");
+}
+
 fn unseen_sizes_are_predicted() {
     let folder = tempfile::tempdir().unwrap();
     for (cluster, operation) in
@@ -98,6 +107,7 @@ pub fn trials() -> Vec<Trial> {
     vec![
         trial("cost_model::compressed_files", &[xz], compressed_files_give_the_same_predictions),
         trial("cost_model::mistakes_are_refused", &[], mistakes_are_refused),
+        trial("cost_model::a_program_is_simulated", &[], a_program_is_simulated),
         trial("cost_model::a_trace_is_replayed", &[], a_trace_is_replayed),
         trial("cost_model::unseen_sizes_are_predicted", &[Need::SharedData, xz], unseen_sizes_are_predicted),
         trial("cost_model::simgrid_agrees_on_a_shaped_link", &[simgrid], || {

@@ -5,6 +5,7 @@ mod fit;
 mod placement;
 mod plan;
 mod predict;
+mod program;
 mod run;
 mod simulate;
 

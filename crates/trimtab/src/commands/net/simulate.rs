@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -12,6 +12,7 @@ use trimtab_net::model::{self, Model};
 use trimtab_net::simulate::{self, Outcome, Settings};
 use trimtab_timeline::paje;
 
+use super::program::ProgramArgs;
 use crate::commands::trace::files::{protect, save};
 use crate::output;
 
@@ -73,15 +74,13 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         outcome.warnings.extend_from_slice(trace.warnings());
         outcome
     } else {
-        program(&model, &args.input, args, settings)?
+        let program = ProgramArgs { path: args.input.clone(), arguments: args.arguments.clone() };
+        let Some(job) = program.job(args.tasks.unwrap_or(2))? else { return Ok(ExitCode::SUCCESS) };
+        simulate::program(&model, (0..job.tasks()).map(|task| job.ops(task)), settings)?
     };
     outcome.warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
     if let (Some(path), Some(timeline)) = (&args.trace, &outcome.timeline) {
         save(path, |out| paje::write(timeline, out))?;
     }
     output::result(&Printed(outcome), args.json)
-}
-
-fn program(_: &Model, _: &Path, _: &Args, _: Settings) -> Result<Outcome> {
-    anyhow::bail!("PENDING")
 }
