@@ -13,7 +13,7 @@ struct Channels {
     task: Task,
     to: Vec<Sender<Vec<u8>>>,
     from: Vec<Receiver<Vec<u8>>>,
-    sent: Vec<Buffer>,
+    sent: Vec<Vec<u8>>,
 }
 
 impl Transport for Channels {
@@ -39,7 +39,7 @@ impl Transport for Channels {
     }
 
     fn isend(&mut self, to: Task, tag: Tag, data: Buffer) -> Result<(), Error> {
-        self.send(to, tag, &data).map(|()| self.sent.push(data))
+        self.send(to, tag, &data).map(|()| self.sent.push(data.to_vec()))
     }
 
     fn irecv(&mut self, _: Task, _: Tag, _: Buffer) -> Result<(), Error> {
@@ -47,7 +47,7 @@ impl Transport for Channels {
     }
 
     fn wait_all(&mut self, done: &mut Vec<Buffer>) -> Result<(), Error> {
-        done.append(&mut self.sent);
+        done.extend(self.sent.drain(..).map(Buffer::from));
         Ok(())
     }
 }

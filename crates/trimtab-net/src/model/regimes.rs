@@ -73,12 +73,14 @@ fn standardised(points: &[Point]) -> Vec<Point> {
     // of points cannot tell scatter from a change of regime.
     let most = if points.len() < 10 { 0.05 } else { 1.0 };
     let scatter = (median(points.windows(3).map(off_chord)).unwrap_or(0.0) / 0.83).clamp(LEAST_SCATTER, most);
+    // The scatter is that of a typical point, however few samples it has.
+    let typical = median(points.iter().map(|point| point.weight)).unwrap_or(1.0);
     let weigh = |(place, point): (usize, &Point)| {
         // A running median keeps steps and slopes, and loses spikes.
         let reach = place.min(points.len() - 1 - place).min(2);
         let local = median(points[place - reach..=place + reach].iter().map(|point| point.seconds));
         let apart = local.map_or(0.0, |local| (point.seconds / local).ln()) / (3.0 * scatter);
-        Point { weight: point.weight / (scatter * scatter * (1.0 + apart * apart)), ..*point }
+        Point { weight: point.weight / (typical * scatter * scatter * (1.0 + apart * apart)), ..*point }
     };
     points.iter().enumerate().map(weigh).collect()
 }
