@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod cost_model;
+mod language;
 mod timeline;
 mod tracer;
 
@@ -19,6 +20,7 @@ fn main() -> ExitCode {
             run(trimtab().arg("frobnicate")).refused("frobnicate");
         })],
         cost_model::trials(),
+        language::trials(),
         timeline::trials(),
         tracer::trials(),
     ];
