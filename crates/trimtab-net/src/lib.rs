@@ -3,8 +3,11 @@
 //! Internal to trimtab, with no stable interface.
 #![forbid(unsafe_code)]
 
+mod calls;
 pub mod language;
+pub mod model;
 pub mod op;
 pub mod plan;
 pub mod run;
+pub mod simulate;
 pub mod transport;

@@ -3,6 +3,7 @@
 mod assemblers;
 pub mod cores;
 mod kernel;
+mod cost_model;
 mod language;
 mod learning;
 mod pool;
@@ -54,6 +55,7 @@ const SECTIONS: &[Section] = &[
     ("replay", replay::measure),
     ("step", step::measure),
     ("language", language::measure),
+    ("cost-model", cost_model::measure),
 ];
 
 pub fn run(args: &Args) -> Result<()> {

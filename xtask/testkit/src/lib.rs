@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 pub mod guest;
+pub mod cost_model;
 pub mod mpi;
 mod programs;
 mod ran;

@@ -3,6 +3,7 @@
 
 mod cpu;
 mod kernel;
+mod cost_model;
 mod language;
 mod learning;
 mod replay;
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
         kernel::trials(),
         learning::trials(),
         running::trials(),
+        cost_model::trials(),
         language::trials(),
         timeline::trials(),
         tracer::trials(),

@@ -16,7 +16,7 @@ pub struct ProgramArgs {
     pub path: PathBuf,
     /// The program's own options; `-- --help` lists them
     #[arg(last = true, value_name = "ARGS")]
-    arguments: Vec<String>,
+    pub arguments: Vec<String>,
 }
 
 impl ProgramArgs {
