@@ -2,8 +2,8 @@
 
 mod assemblers;
 pub mod cores;
-mod kernel;
 mod cost_model;
+mod kernel;
 mod language;
 mod learning;
 mod pool;

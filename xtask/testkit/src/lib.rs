@@ -1,8 +1,8 @@
 //! What trimtab's tests and benchmarks share. Internal.
 #![forbid(unsafe_code)]
 
-pub mod guest;
 pub mod cost_model;
+pub mod guest;
 pub mod mpi;
 mod programs;
 mod ran;

@@ -1,9 +1,9 @@
 //! The command line, used as a person would use it. One module per topic.
 #![allow(clippy::unwrap_used)]
 
+mod cost_model;
 mod cpu;
 mod kernel;
-mod cost_model;
 mod language;
 mod learning;
 mod replay;
