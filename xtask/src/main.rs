@@ -4,6 +4,7 @@
 mod bed;
 mod bench;
 mod guest;
+mod nfs;
 mod train;
 
 use anyhow::Result;
@@ -17,6 +18,9 @@ enum Task {
     Train(train::Args),
     /// Run a command under a stock Debian kernel in QEMU.
     Guest(guest::Args),
+    /// Record and train the built-in rsize models.
+    #[command(subcommand)]
+    NfsModel(nfs::Task),
 }
 
 fn main() -> Result<()> {
@@ -24,5 +28,6 @@ fn main() -> Result<()> {
         Task::Bench(args) => bench::run(&args),
         Task::Train(args) => train::run(&args),
         Task::Guest(args) => guest::run(&args),
+        Task::NfsModel(task) => nfs::run(&task),
     }
 }

@@ -8,6 +8,8 @@ pub enum Error {
     Host(#[from] trimtab_host::Error),
     #[error("cannot run {program}: {cause}")]
     Launch { program: String, cause: io::Error },
+    #[error("a file server gave no answer in {} s", crate::stall::PATIENCE.as_secs())]
+    Stalled,
     /// Bad input. The text names the cause.
     #[error("{0}")]
     Refused(String),

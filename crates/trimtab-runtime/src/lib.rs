@@ -5,11 +5,15 @@ pub mod compare;
 pub mod doctor;
 mod error;
 pub mod folder;
+mod launch;
 mod live;
+pub mod memory;
 pub mod plan;
 pub mod recording;
 mod report;
+mod stall;
 pub mod summary;
 pub mod supervise;
 
 pub use error::{Error, Result};
+pub use live::nfs;

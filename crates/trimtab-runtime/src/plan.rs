@@ -3,8 +3,10 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use trimtab_host::job::User;
+use trimtab_host::storage::nfs::Outside;
 use trimtab_host::storage::{Disk, KiB, Mounts};
 use trimtab_learn::Model;
 
@@ -18,6 +20,9 @@ pub struct Plan {
     /// Paths whose filesystems may be tuned; all if there are none.
     pub only: Vec<PathBuf>,
     pub readahead: ReadaheadPlan,
+    pub nfs: NfsPlan,
+    /// Start from what earlier runs of the command learned, and add to it.
+    pub memory: bool,
     /// The run's folder; a new one under the user's state folder by default.
     pub out: Option<PathBuf>,
     /// The person behind sudo, who gets the report.
@@ -41,8 +46,28 @@ pub struct ReadaheadPlan {
     pub scope: Scope,
     /// A value to hold on the job's disks from before it starts.
     pub at_launch: Option<KiB>,
+    /// Take that value from the memory of the job.
+    pub remembered: bool,
+    /// The disks that get it, which are found at the launch.
+    pub launch_on: Vec<Disk>,
     pub model: ReadaheadModel,
     pub record: Option<Record>,
+}
+
+/// A size for the launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Size {
+    Given(KiB),
+    Remembered,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct NfsPlan {
+    /// Give the job read-only mounts of its own with this rsize, over those that `only` names.
+    pub rsize: Option<Size>,
+    /// Where it got them.
+    pub(crate) mounted: Vec<PathBuf>,
+    pub(crate) outside: Option<Rc<Outside>>,
 }
 
 /// Append each interval's features to a file, and tune nothing.
@@ -66,6 +91,10 @@ impl Plan {
         Ok(())
     }
 
+    pub(crate) fn uses_memory(&self) -> bool {
+        self.memory && !self.observe && self.readahead.record.is_none()
+    }
+
     pub(crate) fn job_user(&self) -> Option<&User> {
         self.user.as_ref().filter(|_| !self.keep_root)
     }
@@ -82,7 +111,15 @@ impl Plan {
         for path in &self.only {
             path.metadata().map_err(|cause| Error::Refused(format!("--only {}: {cause}", path.display())))?;
         }
-        if self.readahead.at_launch.is_some() && !trimtab_host::is_root() {
+        if (self.readahead.remembered || self.nfs.rsize == Some(Size::Remembered)) && !self.uses_memory() {
+            return Err(Error::refused(
+                "`remembered` does not go with compare, --record or --no-memory; give a number from `trimtab memory`",
+            ));
+        }
+        if self.nfs.rsize.is_some() && !trimtab_host::is_root() {
+            return Err(Error::refused("--rsize needs root; run trimtab under sudo"));
+        }
+        if (self.readahead.at_launch.is_some() || self.readahead.remembered) && !trimtab_host::is_root() {
             return Err(Error::refused("--readahead needs root; run trimtab under sudo"));
         }
         if let Some(record) = &self.readahead.record {

@@ -23,6 +23,7 @@ pub(crate) fn page(summary: &Summary, trace: &Trace) -> String {
         vec!["Tuner's CPU time".into(), format!("{:.2} s (measured)", summary.tuner_cpu_s)],
     ];
     let mut tables: Vec<Table> = summary.readahead.iter().map(|readahead| readahead.table()).collect();
+    tables.push(crate::summary::NfsSummary::table(&summary.nfs));
     tables.push(table(caption, &["Time", "Subject", "Decision"], decisions.collect()));
     tables.push(table("Run", &["Item", "Value"], facts));
     tables.retain(|table| !table.rows.is_empty());

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::live::nfs::NfsSummary;
 pub use crate::live::readahead::summary::{ReadaheadSummary, StreamSummary};
 
 pub const VERSION: u32 = 1;
@@ -83,6 +84,8 @@ pub struct Summary {
     /// Measured CPU time of the tuner's process.
     pub tuner_cpu_s: f64,
     pub readahead: Option<ReadaheadSummary>,
+    #[serde(default)]
+    pub nfs: Vec<NfsSummary>,
     pub decisions: Vec<Decision>,
     /// What was left alone or went wrong, each with its cause and the fix.
     pub notes: Vec<String>,
@@ -104,6 +107,7 @@ impl Summary {
         let verb = if self.exit.is_some() { "ran" } else { "was watched" };
         let mut lines = vec![format!("{} {verb} for {:.1} s{exit}.", self.job_name(), self.seconds)];
         lines.extend(self.readahead.iter().flat_map(ReadaheadSummary::lines));
+        lines.extend(self.nfs.iter().flat_map(NfsSummary::lines));
         lines.extend(self.notes.iter().cloned());
         if !self.restored {
             lines.push("Some settings are NOT restored; run `sudo trimtab restore`.".into());

@@ -1,5 +1,6 @@
 //! Every published figure comes from a section here, and stands in the docs between that section's markers.
 
+mod nfs;
 mod publish;
 mod readahead;
 pub mod stats;
@@ -32,6 +33,8 @@ const SECTIONS: &[Section] = &[
     ("overhead", readahead::overhead::run),
     ("guesses", readahead::models::offline),
     ("loop", readahead::models::in_the_loop),
+    ("nfs", nfs::live),
+    ("nfs-model", nfs::model),
 ];
 
 pub fn run(args: &Args) -> Result<()> {

@@ -7,10 +7,12 @@ mod disk;
 mod examine;
 mod faults;
 mod files;
+mod identity;
 mod kernel;
 mod local;
 mod mappings;
 mod mount;
+pub mod nfs;
 mod opens;
 mod undo;
 
@@ -34,10 +36,10 @@ pub fn page_bytes() -> u64 {
     rustix::param::page_size() as u64
 }
 
-/// Bytes that all programs have read from all disks.
+/// Bytes that all programs have read from all disks and NFS servers.
 pub fn machine_read_bytes() -> Option<u64> {
     let kib = |line: &str| line.strip_prefix("pgpgin ")?.parse::<u64>().ok();
-    Some(crate::read_text("/proc/vmstat").ok()?.lines().find_map(kib)? << 10)
+    Some((crate::read_text("/proc/vmstat").ok()?.lines().find_map(kib)? << 10) + nfs::read_bytes())
 }
 
 /// Where the counters come from, the best first.

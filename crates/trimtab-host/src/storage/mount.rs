@@ -15,8 +15,10 @@ pub struct Filesystem {
     pub device: u64,
     pub mount_point: PathBuf,
     pub kind: String,
-    source: PathBuf,
-    options: String,
+    pub source: PathBuf,
+    /// This mount's own options, such as `nosuid`.
+    pub(super) flags: String,
+    pub(super) options: String,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -31,7 +33,7 @@ impl Mounts {
         Ok(Mounts::parse(&read_text(process.path("mountinfo"))?))
     }
 
-    fn parse(text: &str) -> Mounts {
+    pub(super) fn parse(text: &str) -> Mounts {
         let parse_line = |line: &str| {
             let (mount, filesystem) = line.split_once(" - ")?;
             let (mount, filesystem): (Vec<_>, Vec<_>) =
@@ -42,6 +44,7 @@ impl Mounts {
                 mount_point: unescape(mount.get(4)?),
                 kind: (*filesystem.first()?).to_owned(),
                 source: unescape(filesystem.get(1)?),
+                flags: (*mount.get(5)?).to_owned(),
                 options: (*filesystem.get(2)?).to_owned(),
             })
         };
@@ -72,7 +75,7 @@ impl Mounts {
     }
 
     /// By the text of a canonical path alone, which touches no filesystem.
-    pub(super) fn at(&self, path: &Path) -> Option<&Filesystem> {
+    pub fn at(&self, path: &Path) -> Option<&Filesystem> {
         let above = self.0.iter().filter(|filesystem| path.starts_with(&filesystem.mount_point));
         above.max_by_key(|filesystem| filesystem.mount_point.as_os_str().len())
     }
@@ -104,7 +107,7 @@ impl Mounts {
 }
 
 impl Filesystem {
-    pub(super) fn disk(&self) -> Option<Disk> {
+    pub fn disk(&self) -> Option<Disk> {
         if self.kind == "btrfs" {
             return self.btrfs_disk();
         }
@@ -129,6 +132,14 @@ impl Filesystem {
         listed("upperdir=").chain(lower).chain(listed("lowerdir+=")).map(unescape).collect()
     }
 
+    pub fn is_nfs(&self) -> bool {
+        ["nfs", "nfs4"].contains(&self.kind.as_str())
+    }
+
+    pub(super) fn option(&self, name: &str) -> Option<&str> {
+        self.options.split(',').find_map(|option| option.strip_prefix(name)?.strip_prefix('='))
+    }
+
     /// Whether it prefetches by rules of its own.
     pub fn has_own_prefetch(&self) -> bool {
         ["lustre", "gpfs", "beegfs", "zfs"].contains(&self.kind.as_str())
@@ -143,7 +154,7 @@ impl Filesystem {
 }
 
 /// The kernel writes spaces and the like as a backslash and three octal digits.
-fn unescape(field: &str) -> PathBuf {
+pub(super) fn unescape(field: &str) -> PathBuf {
     let mut parts = field.split('\\');
     let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
     for part in parts {

@@ -1,6 +1,7 @@
 //! The live loop: it wakes each knob's tuner when that is due, and keeps the record of the run.
 
 mod context;
+pub mod nfs;
 mod pace;
 pub mod readahead;
 
@@ -28,7 +29,10 @@ pub(crate) trait Tuner {
 
 /// Runs before the job starts, and an error keeps the job from starting. A new knob registers here.
 fn tuners(plan: &Plan, command: &[OsString], context: &mut Context) -> Result<Vec<Box<dyn Tuner>>> {
-    Ok(vec![Box::new(readahead::ReadaheadTuner::new(plan, command, context)?)])
+    Ok(vec![
+        Box::new(readahead::ReadaheadTuner::new(plan, command, context)?),
+        Box::new(nfs::NfsTuner::new(plan, command, context)?),
+    ])
 }
 
 pub struct Live {

@@ -36,7 +36,9 @@ pub struct Outcome {
 
 /// Runs a job under the tuner. It takes over the calling process's signals, children, stdin and stdout.
 pub fn run(plan: &Plan, command: &[OsString], warn: Warn) -> Result<Outcome> {
-    plan.check()?;
+    let Some(plan) = &crate::launch::prepare(plan, command, warn)? else {
+        return Ok(Outcome { exit: run_untuned(plan.job_user(), command)?, report: None });
+    };
     let signals = Signals::catch(&signals::catchable())?;
     let mut job = job_command(command)?;
     let counter = Counter::create(plan.job_user()).ok();
@@ -117,7 +119,7 @@ fn watch_over(job: u32, signals: &Signals, mut crew: Option<&mut Crew>) -> Exit 
 
 /// Tunes processes that are running already, until they end, `limit` has passed or a signal says so.
 pub fn attach(plan: &Plan, target: Target, limit: Option<Duration>, warn: Warn) -> Result<Option<Report>> {
-    plan.check()?;
+    crate::stall::guarded(|| plan.check())?;
     let mut tree = Tree::new(target.clone());
     let first = tree.processes().iter().copied().min_by_key(|process| process.start);
     let first = first.ok_or_else(|| Error::refused("there is no process to attach to"))?;

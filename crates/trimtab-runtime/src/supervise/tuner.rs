@@ -15,7 +15,7 @@ use super::line::{readable, receive, send};
 use crate::live::Live;
 use crate::plan::Plan;
 use crate::summary::{Exit, Summary};
-use crate::{Result, folder};
+use crate::{Result, folder, stall};
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {
@@ -63,13 +63,15 @@ pub fn tune(
             Some(_) => break None,
         }
     };
+    // The job's own mounts are read-only, and the report and the memory may lie under one.
+    let _ = plan.nfs.outside.as_ref().map(|outside| outside.return_to());
     let started = live.started();
     let (mut summary, trace) = live.finish(exit);
-    let written = plan.as_user(|| {
+    let write = || {
         let place = plan.out.clone().map_or_else(|| folder::fresh(plan.user.as_ref(), started), Ok)?;
         folder::write(&place, &summary, &trace).map(|()| place)
-    });
-    let folder = written
+    };
+    let folder = stall::guarded(|| plan.as_user(write))
         .inspect_err(|error| summary.notes.push(format!("The report could not be written: {error}.")))
         .ok();
     send(supervisor, &Report { summary, folder });

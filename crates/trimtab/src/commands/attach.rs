@@ -34,13 +34,17 @@ pub struct Args {
     /// Restore and detach after this long. By default, at the job's end or at Ctrl-C.
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
     seconds: Option<u32>,
+    /// Neither start from what earlier runs learned, nor remember this one.
+    #[arg(long)]
+    no_memory: bool,
     /// Print the summary as JSON.
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let plan = args.tuning.plan(None)?;
+    let mut plan = args.tuning.plan(None)?;
+    plan.memory = !args.no_memory;
     let limit = args.seconds.map(|seconds| Duration::from_secs(seconds.into()));
     let report =
         supervise::attach(&plan, args.which.target()?, limit, warn)?.context("there is no report")?;

@@ -4,6 +4,7 @@ mod attach;
 mod compare;
 mod demo;
 mod doctor;
+mod memory;
 mod model;
 mod report;
 mod restore;
@@ -32,6 +33,8 @@ pub enum Command {
     Compare(compare::Args),
     /// Show a run; by default, the last.
     Report(report::Args),
+    /// List or clear what earlier runs learned of each job.
+    Memory(memory::Args),
     /// Undo what a dead run left.
     Restore(restore::Args),
     #[command(hide = true)]
@@ -54,6 +57,7 @@ impl Command {
             Command::Attach(args) => attach::run(&args),
             Command::Compare(args) => compare::run(&args),
             Command::Report(args) => report::run(&args),
+            Command::Memory(args) => memory::run(&args),
             Command::Restore(args) => restore::run(&args),
             Command::DemoJob(args) => demo::job::run(&args),
             Command::Train(args) => train::run(&args),

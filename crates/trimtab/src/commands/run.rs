@@ -25,6 +25,9 @@ pub struct Args {
     /// The job's name in the recording. By default, its command line.
     #[arg(long, value_name = "NAME", requires = "record")]
     workload: Option<String>,
+    /// Neither start from what earlier runs learned, nor remember this one.
+    #[arg(long)]
+    no_memory: bool,
     /// Print no summary.
     #[arg(long, short)]
     quiet: bool,
@@ -34,6 +37,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let mut plan = args.tuning.plan(Some(&args.launch))?;
+    plan.memory = !args.no_memory;
     let workload =
         args.workload.clone().unwrap_or_else(|| args.command.join(" ".as_ref()).display().to_string());
     plan.readahead.record = args.record.clone().map(|file| Record { file, workload });

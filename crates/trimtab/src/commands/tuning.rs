@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use trimtab_host::job::User;
 use trimtab_host::storage::KiB;
 use trimtab_runtime::folder::REPORT;
-use trimtab_runtime::plan::{Plan, Scope};
+use trimtab_runtime::plan::{Plan, Scope, Size};
 use trimtab_runtime::supervise::Report;
 
 use crate::output;
@@ -43,8 +43,11 @@ pub struct TuningArgs {
 #[derive(clap::Args)]
 pub struct LaunchArgs {
     /// Set the job's disk to this readahead before the job starts, for mappings whose descriptor it closes.
-    #[arg(long, value_name = "KIB", conflicts_with = "observe", value_parser = clap::value_parser!(u32).range(4..=65536))]
-    readahead: Option<u32>,
+    #[arg(long, value_name = "KIB|remembered", conflicts_with = "observe", value_parser = |text: &str| size(text, 65536))]
+    readahead: Option<Size>,
+    /// Give the job a read-only mount of its own, with this rsize, over the NFS mount that --only names.
+    #[arg(long, value_name = "KIB|remembered", conflicts_with = "observe", requires = "only", value_parser = |text: &str| size(text, 1024))]
+    rsize: Option<Size>,
     /// Under sudo, run the job as root rather than as the invoking user.
     #[arg(long)]
     keep_root: bool,
@@ -65,10 +68,22 @@ impl TuningArgs {
         };
         self.model.iter().try_for_each(|path| plan.use_model(path))?;
         if let Some(launch) = launch {
-            plan.readahead.at_launch = launch.readahead.map(KiB);
+            match launch.readahead {
+                Some(Size::Given(value)) => plan.readahead.at_launch = Some(value),
+                other => plan.readahead.remembered = other.is_some(),
+            }
+            plan.nfs.rsize = launch.rsize;
             plan.keep_root = launch.keep_root;
         }
         Ok(plan)
+    }
+}
+
+fn size(text: &str, largest_kib: u32) -> Result<Size, String> {
+    match text.parse() {
+        Ok(kib) if (4..=largest_kib).contains(&kib) => Ok(Size::Given(KiB(kib))),
+        _ if text == "remembered" => Ok(Size::Remembered),
+        _ => Err(format!("expected a number of KiB in 4..={largest_kib}, or `remembered`")),
     }
 }
 

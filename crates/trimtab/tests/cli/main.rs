@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod learning;
+mod memory;
 mod running;
 
 use std::process::{Command, ExitCode};
@@ -18,6 +19,7 @@ fn main() -> ExitCode {
             run(trimtab().arg("frobnicate")).refused("frobnicate");
         })],
         learning::trials(),
+        memory::trials(),
         running::trials(),
     ];
     run_suite(trials.into_iter().flatten().collect())

@@ -4,6 +4,8 @@
 mod bed;
 mod guests;
 mod leaving_alone;
+mod memory;
+mod nfs;
 mod restoring;
 mod sensing;
 mod tuning;
@@ -12,7 +14,14 @@ mod tuning;
 const AT_ONCE: usize = 5;
 
 fn main() -> std::process::ExitCode {
-    let trials =
-        [guests::trials(), tuning::trials(), sensing::trials(), leaving_alone::trials(), restoring::trials()];
+    let trials = [
+        guests::trials(),
+        nfs::trials(),
+        memory::trials(),
+        tuning::trials(),
+        sensing::trials(),
+        leaving_alone::trials(),
+        restoring::trials(),
+    ];
     testkit::run_suite_on(AT_ONCE, trials.into_iter().flatten().collect())
 }

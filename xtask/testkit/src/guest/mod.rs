@@ -38,6 +38,8 @@ pub struct Guest {
     icount: bool,
     modules: Vec<String>,
     packages: Vec<String>,
+    /// Runs before the script, in its shell.
+    prelude: &'static str,
     writable: Option<PathBuf>,
     limit: Duration,
 }
@@ -55,6 +57,7 @@ impl Guest {
             icount: kernel == Kernel::Arm64,
             modules: Vec::new(),
             packages: Vec::new(),
+            prelude: "",
             writable: None,
             limit: Duration::from_secs(1200),
         }
@@ -89,6 +92,11 @@ impl Guest {
     pub fn packages(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.packages.extend(names.into_iter().map(Into::into));
         self
+    }
+
+    /// Starts an NFS server on the guest's loopback. nfs.sh has the functions that the script may then call.
+    pub fn nfs_server(self) -> Self {
+        Guest { prelude: include_str!("nfs.sh"), ..self }.packages(["nfs-kernel-server"])
     }
 
     /// One host folder, by its absolute path, where the guest's writes do reach the host.
@@ -156,7 +164,7 @@ impl Guest {
             ("boot.sh", include_str!("boot.sh")),
             ("settings", &settings),
             ("start.sh", &start),
-            ("job.sh", script),
+            ("job.sh", &[self.prelude, script].concat()),
         ]
         .into_iter()
         .try_for_each(|(name, text)| fs::write(share.join(name), text))
@@ -231,6 +239,16 @@ impl Guest {
         child.wait()?;
         Ok(false)
     }
+}
+
+/// Script lines that copy programs to /run and read their libraries. Under [`Guest::icount`] the clock leaps
+/// while the guest waits for the host's files, which would spoil timings and time limits.
+pub fn into_memory(programs: &[&Path]) -> String {
+    let words: Vec<String> = programs.iter().map(|path| quoted(&path.to_string_lossy())).collect();
+    format!(
+        "cp {} /run\ncat /lib/*-gnu/libc.so.6 /lib/*-gnu/libm.so.6 /lib/*-gnu/libgcc_s.so.1 >/dev/null\n",
+        words.join(" ")
+    )
 }
 
 /// `text` as one word of a shell script.

@@ -5,6 +5,7 @@ pub mod features;
 mod files;
 mod gate;
 pub mod model;
+mod recall;
 mod stream;
 pub mod summary;
 
@@ -22,6 +23,7 @@ use crate::summary::{Summary, counted};
 use features::Pattern;
 use files::{Files, StreamKey};
 use gate::Gate;
+use recall::Recall;
 use stream::Stream;
 use summary::{ReadaheadSummary, StreamSummary};
 
@@ -49,6 +51,7 @@ pub struct ReadaheadTuner {
     next_survey_s: f64,
     bypasses: BTreeSet<Bypass>,
     rows: Vec<Row>,
+    recall: Recall,
 }
 
 /// The state while the sensor is attached.
@@ -65,7 +68,7 @@ impl ReadaheadTuner {
         let mut storage = LocalStorage::new(context.target.clone(), context.journal.clone(), &plan.only)?;
         let mut held = BTreeMap::new();
         if let Some(value) = plan.readahead.at_launch {
-            for disk in plan.launch_disks(command)? {
+            for disk in plan.readahead.launch_on.clone() {
                 storage.hold(&disk, Some(value))?;
                 context.note(format!("{disk} had a readahead of {value} from the launch, for every program that opened a file on it."));
                 held.insert(disk, Some(value));
@@ -86,6 +89,7 @@ impl ReadaheadTuner {
             next_survey_s: 0.5,
             bypasses: BTreeSet::new(),
             rows: Vec::new(),
+            recall: Recall::new(plan, command),
         })
     }
 
@@ -153,8 +157,10 @@ impl ReadaheadTuner {
                         / (now.reads - before.reads) as f64
                 });
                 let features = stream.interval.features(stream.value(), latency_us);
-                if let Some(size) =
-                    self.plan.readahead.model.predictor().and_then(|model| model.predict(&features))
+                if let Some(size) = self
+                    .recall
+                    .guess(stream, context)
+                    .or_else(|| self.plan.readahead.model.predictor()?.predict(&features))
                 {
                     stream.suggest(size);
                 }
@@ -365,6 +371,7 @@ impl Tuner for ReadaheadTuner {
             });
         }
         notes.into_iter().for_each(|note| context.note(note));
+        self.recall.remember(&streams, context);
         let sensor = self.abilities.as_ref().map(|abilities| abilities.sensor);
         summary.readahead =
             Some(ReadaheadSummary { sensor, streams: streams.into_iter().map(StreamSummary::of).collect() });
