@@ -29,9 +29,11 @@ pub struct Activity {
 pub(crate) struct Stat {
     pub process: Process,
     pub parent: u32,
+    group: u32,
     pub threads: u64,
     zombie: bool,
     cpu_ticks: u64,
+    own_ticks: u64,
     major_faults: u64,
     /// Where the command line lies in memory.
     pub arguments: std::ops::Range<u64>,
@@ -51,10 +53,12 @@ impl Stat {
         Some(Stat {
             process: Process { pid, start: field(22)? },
             parent: field(4)? as u32,
+            group: field(5)? as u32,
             threads: field(20)?,
             // A leader that left before its threads shows as a zombie too.
             zombie: fields.first() == Some(&"Z") && field(20)? <= 1,
             cpu_ticks: (14..=17).filter_map(field).sum(),
+            own_ticks: field(14)? + field(15)?,
             major_faults: field(12)? + field(13)?,
             arguments: field(48).unwrap_or(0)..field(49).unwrap_or(0),
         })
@@ -110,7 +114,16 @@ impl Process {
     }
 
     pub fn activity(self) -> Result<Activity> {
+        self.activity_from(Stat::of(self.pid)?)
+    }
+
+    /// The same without the process's own CPU time.
+    pub(crate) fn activity_of_dead_children(self) -> Result<Activity> {
         let stat = Stat::of(self.pid)?;
+        self.activity_from(Stat { cpu_ticks: stat.cpu_ticks - stat.own_ticks, ..stat })
+    }
+
+    fn activity_from(self, stat: Stat) -> Result<Activity> {
         let io = read_text(self.path("io")).unwrap_or_default();
         Ok(Activity {
             cpu_seconds: stat.cpu_ticks as f64 / rustix::param::clock_ticks_per_second() as f64,
@@ -118,6 +131,11 @@ impl Process {
             disk_bytes: io.lines().find_map(|line| line.strip_prefix("read_bytes: ")?.parse().ok()),
         })
     }
+}
+
+/// A process's group. It is 0 if its leader is outside this pid namespace.
+pub fn group_of(pid: u32) -> Result<u32> {
+    Ok(Stat::of(pid)?.group)
 }
 
 pub(crate) fn numbered(folder: &std::path::Path) -> Result<Vec<u32>> {

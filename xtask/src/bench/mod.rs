@@ -1,9 +1,12 @@
 //! Every published figure comes from a section here, and stands in the docs between that section's markers.
 
+mod learning;
 mod nfs;
 mod publish;
 mod readahead;
 pub mod stats;
+mod timeline;
+mod tracer;
 
 use std::path::PathBuf;
 
@@ -35,6 +38,11 @@ const SECTIONS: &[Section] = &[
     ("loop", readahead::models::in_the_loop),
     ("nfs", nfs::live),
     ("nfs-model", nfs::model),
+    ("classifiers", learning::classifiers),
+    ("fixed-point", learning::fixed_point),
+    ("training-time", learning::training_time),
+    ("timeline", timeline::measure),
+    ("tracer", tracer::measure),
 ];
 
 pub fn run(args: &Args) -> Result<()> {

@@ -18,7 +18,7 @@ pub struct Args {
     /// CSV tables with the same columns.
     #[arg(required = true, value_name = "FILE.csv")]
     files: Vec<PathBuf>,
-    /// The column that holds each row's class. Every other column is a feature.
+    /// The column that holds each row's class. Every other column of numbers is a feature.
     #[arg(long, value_name = "COLUMN")]
     label: Option<String>,
     /// Hold rows with the same value in this column out together.
@@ -55,8 +55,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let tables = args.files.iter().map(Table::read).collect::<Result<Vec<_>, _>>()?;
     let (data, options) = match &args.label {
         Some(label) => {
-            let roles =
+            let mut roles =
                 Roles { label: label.clone(), group: args.group.clone(), ignore: args.ignore.clone() };
+            for name in roles.ignore_text_columns(&tables)? {
+                output::note(format_args!("column {name:?} holds no numbers, so it is not a feature"));
+            }
             (Dataset::from_tables(&tables, &roles)?, Options::default())
         }
         None if trimtab_runtime::recording::is_recording(&tables[0]) => {

@@ -4,6 +4,8 @@
 mod learning;
 mod memory;
 mod running;
+mod timeline;
+mod tracer;
 
 use std::process::{Command, ExitCode};
 
@@ -21,6 +23,8 @@ fn main() -> ExitCode {
         learning::trials(),
         memory::trials(),
         running::trials(),
+        timeline::trials(),
+        tracer::trials(),
     ];
     run_suite(trials.into_iter().flatten().collect())
 }

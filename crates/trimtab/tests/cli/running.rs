@@ -74,7 +74,8 @@ fn the_terminal_and_ctrl_z_pass_through() {
         pty::openpt(pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY | pty::OpenptFlags::CLOEXEC).unwrap();
     pty::unlockpt(&master).unwrap();
     let name = pty::ptsname(&master, Vec::new()).unwrap().into_string().unwrap();
-    let mut shell = Command::new("setsid");
+    let mut shell = Command::new("env");
+    shell.args(["--default-signal", "setsid"]);
     shell
         .args(["sh", "-c", &format!("exec bash --norc --noediting -i <>{name} >&0 2>&0")])
         .env("XDG_STATE_HOME", home.0.path());
@@ -214,7 +215,7 @@ pub fn trials() -> Vec<Trial> {
             assert_eq!((code("no-such-command"), code("/etc/passwd")), (Some(127), Some(126)));
         }),
         trial("running::a_tree_that_does_no_work_is_warned_of", &[], || {
-            assert!(run(&mut Home::new().shell("sleep 3")).succeeded().stderr.contains("docker run"));
+            assert!(run(&mut Home::new().shell("exec sleep 5")).succeeded().stderr.contains("docker run"));
         }),
         trial("running::attach_names_what_it_cannot_find", &[], || {
             run(Home::new().trimtab("attach").arg("4194305")).refused("no process 4194305");

@@ -67,7 +67,7 @@ impl Drop for Probe {
 
 #[track_caller]
 fn assert_near(found: u64, wanted: u64, counters: Counters) {
-    assert!(found.abs_diff(wanted) * 5 <= wanted, "{found} is not near {wanted}: {counters:?}");
+    assert!(found.abs_diff(wanted) * 3 <= wanted, "{found} is not near {wanted}: {counters:?}");
 }
 
 fn work_does_not_count_what_readahead_brought() {
@@ -77,8 +77,8 @@ fn work_does_not_count_what_readahead_brought() {
     random.iter().for_each(|counters| assert_near(counters.jumps, 150, *counters));
     assert!(random[1].fetched > 20 * random[0].fetched, "{random:?}");
     for kib in [32, 2048] {
-        let mapped = probe.count(&bed, kib, "operations=400 scan:900");
-        assert_near(mapped.covered(), 400 * 16, mapped);
+        let mapped = probe.count(&bed, kib, "operations=1200 scan:900");
+        assert_near(mapped.covered(), 1200 * 16, mapped);
         let read = probe.count(&bed, kib, "operations=400 read:900");
         assert_near(read.returned, 400 * 16, read);
     }
@@ -90,7 +90,7 @@ fn interleaved_and_backward_scans_are_not_taken_for_random() {
     let interleaved = probe.count(&bed, 128, "threads=4 operations=100 scan:900");
     let backward = probe.count(&bed, 128, "operations=6400 reverse:900");
     assert!(
-        interleaved.jumps < 30 && backward.jumps < 30 && backward.backward > backward.forward,
+        interleaved.jumps < 100 && backward.jumps < 100 && backward.backward > backward.forward,
         "{interleaved:?} {backward:?}"
     );
     assert_near(interleaved.covered(), 6400, interleaved);

@@ -29,6 +29,8 @@ use summary::{ReadaheadSummary, StreamSummary};
 
 /// A multiple of the 100 ms slices in which cgroups throttle, or it would alias with them.
 const INTERVAL: Duration = Duration::from_millis(300);
+/// Enough for random reads, whose work comes in small pieces, and it makes their search cheaper.
+const SHORT_INTERVAL: Duration = Duration::from_millis(200);
 /// Discarded after a change, and longer if reads of the old size are still under way.
 const SETTLE_SLICE: Duration = Duration::from_millis(100);
 /// Quiet for this long, the sensor is detached.
@@ -127,8 +129,10 @@ impl ReadaheadTuner {
             let (Some(key), Some(info)) = (&file.stream, &file.info) else { continue };
             let at_launch = self.plan.readahead.at_launch.filter(|_| self.held.contains_key(&key.disk));
             let Some(untuned) = at_launch.or(info.untuned) else { continue };
-            let stream =
-                self.streams.entry(key.clone()).or_insert_with(|| Stream::new(key.clone(), untuned, context));
+            let stream = self
+                .streams
+                .entry(key.clone())
+                .or_insert_with(|| Stream::new(key.clone(), untuned, seconds, context));
             let follows_disk =
                 by_device && info.reach == Reach::Closed && self.held.get(&key.disk) != Some(&None);
             stream.interval.add(&file.fresh, info.reach == Reach::Open || follows_disk);
@@ -197,7 +201,7 @@ impl ReadaheadTuner {
             if !behind.is_empty() {
                 self.storage.set(&behind, wanted)?;
             }
-            let before = stream.show(context, value).unwrap_or(stream.untuned);
+            let before = stream.show(context, value);
             if before != value {
                 // A scan has up to two windows of the old size ahead of it.
                 let in_flight = f64::from(before.0)
@@ -258,9 +262,8 @@ impl ReadaheadTuner {
             context.turn.changed();
         }
         for stream in self.streams.values_mut() {
-            stream.show(context, stream.value());
             if !clean || settle.is_some() || stream.is_complete() {
-                stream.next_interval(context);
+                stream.next_interval(context, clean);
             }
         }
         let idle = self.files.take_idle();
@@ -280,7 +283,13 @@ impl ReadaheadTuner {
         } else if let Some(nap) = Gate::nap_after(events, seconds).filter(|_| clean && !busy) {
             self.doze(context, Some(nap));
         }
-        let interval = if busy { INTERVAL } else { self.sampling.interval() };
+        let random =
+            |stream: &Stream| stream.is_experimenting() && stream.key.manner.pattern == Pattern::Random;
+        let interval = match busy {
+            true if self.streams.values().any(random) => SHORT_INTERVAL,
+            true => INTERVAL,
+            false => self.sampling.interval(),
+        };
         // Timed from the sample, so that intervals keep their length however long acting took.
         Ok(settle.unwrap_or_else(|| interval.saturating_sub(sampled.elapsed())))
     }
@@ -303,7 +312,7 @@ impl Tuner for ReadaheadTuner {
         }
         if self.gate.opens(self.storage.as_mut()) {
             self.wake(context)?;
-            return Ok(INTERVAL);
+            return Ok(SHORT_INTERVAL);
         }
         Ok(if now < 0.3 { INTERVAL / 6 } else { INTERVAL })
     }
@@ -331,7 +340,7 @@ impl Tuner for ReadaheadTuner {
         let mut streams: Vec<&Stream> =
             self.streams.values().filter(|stream| !stream.files.is_empty() || stream.trials > 0).collect();
         streams.sort_by_key(|stream| std::cmp::Reverse(stream.fetched));
-        let at_launch = self.plan.readahead.at_launch.is_some();
+        let (activity, at_launch) = (self.storage.activity(), self.plan.readahead.at_launch.is_some());
         let mut notes: Vec<String> = streams
             .iter()
             .flat_map(|stream| {
@@ -346,6 +355,11 @@ impl Tuner for ReadaheadTuner {
                 .and_then(|abilities| abilities.sensor_limit.as_ref())
                 .map(|cause| format!("Sensing was coarser than it could be: {cause}.")),
         );
+        if streams.is_empty()
+            && self.abilities.as_ref().is_some_and(|abilities| abilities.cannot_act.is_some())
+        {
+            notes.extend(summary::fault_note(activity));
+        }
         if self.files.outside.count() > 0 {
             notes.push(format!(
                 "--only left out {} that the job read.",
@@ -358,8 +372,8 @@ impl Tuner for ReadaheadTuner {
                 "The job closed the descriptors of {files} while tuned; the value ends with the mapping."
             ));
         }
-        let idle = self.gate.activity.is_some_and(|(seen, _)| seen.cpu_seconds < 0.01 * summary.seconds);
-        if idle && summary.seconds >= 2.0 && self.abilities.is_none() {
+        let idle = activity.cpu_seconds < 0.01 * summary.seconds && summary.exit.is_some();
+        if idle && summary.seconds >= 2.0 && streams.is_empty() {
             notes.push("The watched processes did next to no work. If a daemon does it, as under `docker run`, use `trimtab attach --cgroup`.".into());
         }
         if let Some(record) = &self.plan.readahead.record {

@@ -43,6 +43,9 @@ pub struct Stream {
     experimenting: bool,
     /// The kept value's rate over the untuned one's, and the periods behind that.
     pub gain: (f64, usize, Label),
+    /// The rate in the latest period at the kept value, and the ratio of a value that was kept since.
+    control_rate: Option<f64>,
+    unconfirmed: Option<f64>,
     pub trials: usize,
     pub needless: bool,
     pub fetched: u64,
@@ -50,12 +53,13 @@ pub struct Stream {
     lane: Lane,
     progress: TrackId<trimtab_timeline::Sample>,
     readahead: TrackId<trimtab_timeline::Sample>,
-    shown: Option<KiB>,
+    shown: KiB,
     next_point_s: f64,
 }
 
 impl Stream {
-    pub fn new(key: StreamKey, untuned: KiB, context: &mut Context) -> Self {
+    /// It was first seen over the last `seen_s` seconds.
+    pub fn new(key: StreamKey, untuned: KiB, seen_s: f64, context: &mut Context) -> Self {
         let mut sizes: Vec<KiB> =
             SIZES_KIB.map(KiB).into_iter().filter(|size| size.pages() > 0).chain([untuned]).collect();
         sizes.sort();
@@ -64,15 +68,16 @@ impl Stream {
         let ladder = Ladder::new(sizes.iter().map(|size| f64::from(size.0.max(2))).collect(), start);
         let lane = context.lane("Stream", &format!("{} on {}", key.manner, key.disk));
         context.decide(&lane, Action::Phase, format!("Saw {} begin, at {untuned}.", key.manner));
-        let unit = format!("{}/s", key.manner.unit());
+        let work = if key.manner.counts_jumps() { "Accesses" } else { "Pages" };
+        let readahead = context.timeline.variable(lane.container, "Readahead", "KiB", Scale::Log);
+        context.timeline.sample(
+            readahead,
+            Seconds((context.now().0 - seen_s).max(0.0)),
+            f64::from(untuned.0),
+        );
         Stream {
-            progress: context.timeline.variable(
-                lane.container,
-                &format!("Progress in {}", key.manner.unit()),
-                &unit,
-                Scale::Linear,
-            ),
-            readahead: context.timeline.variable(lane.container, "Readahead", "KiB", Scale::Log),
+            progress: context.timeline.variable(lane.container, work, "per second", Scale::Linear),
+            readahead,
             key,
             interval: Interval::default(),
             counted: 0,
@@ -85,12 +90,14 @@ impl Stream {
             player: context.turn.join(),
             experimenting: false,
             gain: (1.0, 0, Label::Estimated),
+            control_rate: None,
+            unconfirmed: None,
             trials: 0,
             needless: false,
             fetched: 0,
             files: BTreeMap::new(),
             lane,
-            shown: None,
+            shown: untuned,
             next_point_s: 0.0,
         }
     }
@@ -127,31 +134,35 @@ impl Stream {
         }
     }
 
-    /// Ends the interval, and plots it.
-    pub fn next_interval(&mut self, context: &mut Context) {
+    /// Ends the interval, and plots it unless a change was settling in it.
+    pub fn next_interval(&mut self, context: &mut Context, clean: bool) {
         let (now, ended) = (context.now().0, std::mem::take(&mut self.interval));
         self.fetched += ended.counters.fetched;
         self.counted = 0;
         // Points thin out as a run grows, so that weeks fit in a few megabytes.
-        if ended.seconds > 0.0 && (self.experimenting || now >= self.next_point_s) {
-            let rate = ended.work(self.key.manner) as f64 / ended.seconds;
+        if clean && ended.seconds > 0.0 && (self.experimenting || now >= self.next_point_s) {
+            let rate = if ended.counters.events() == 0 {
+                f64::NAN
+            } else {
+                ended.work(self.key.manner) as f64 / ended.seconds
+            };
             context.timeline.sample(self.progress, Seconds((now - ended.seconds).max(0.0)), rate);
             self.next_point_s = now * 1.001;
         }
     }
 
     /// Plots the value, and returns the one before.
-    pub fn show(&mut self, context: &mut Context, value: KiB) -> Option<KiB> {
-        if self.shown != Some(value) {
+    pub fn show(&mut self, context: &mut Context, value: KiB) -> KiB {
+        if self.shown != value {
             context.timeline.sample(self.readahead, context.now(), f64::from(value.0));
         }
-        self.shown.replace(value)
+        std::mem::replace(&mut self.shown, value)
     }
 
     /// Drops any trial, and lets the others have their turn.
     pub fn pause(&mut self, context: &mut Context) {
         self.controller.interrupt();
-        self.experimenting = false;
+        (self.experimenting, self.unconfirmed) = (false, None);
         context.turn.leave(self.player);
         context.show_period(&mut self.lane, None);
     }
@@ -186,7 +197,14 @@ impl Stream {
             return self.controller.interrupt();
         }
         let sample = self.sample(on_trial);
+        self.temper_gain(&sample);
         let mut decisions = self.controller.observe(&sample);
+        if decisions.iter().any(|decision| matches!(decision, Decision::Keep { .. })) {
+            // A throttled disk saves up credit, which flatters the first period at a smaller size. The next
+            // trial starts from a later one.
+            decisions.retain(|decision| !matches!(decision, Decision::Try { .. }));
+            self.controller.interrupt();
+        }
         let concluded = decisions
             .iter()
             .any(|decision| matches!(decision, Decision::Keep { .. } | Decision::Undo { .. }));
@@ -202,6 +220,17 @@ impl Stream {
         }
         decisions.into_iter().for_each(|decision| self.record(decision, context));
         context.show_period(&mut self.lane, Some(self.controller.period()));
+    }
+
+    /// Caps the latest gain at what the first period after the trial shows, should the trial have been flattered.
+    fn temper_gain(&mut self, sample: &Sample) {
+        if self.controller.period() == Period::Trial {
+            return;
+        }
+        let rate = sample.work / sample.seconds;
+        if let Some((before, claimed)) = self.control_rate.replace(rate).zip(self.unconfirmed.take()) {
+            self.gain.0 *= ((rate / before).max(1.0) / claimed).min(1.0);
+        }
     }
 
     fn sample(&mut self, on_trial: bool) -> Sample {
@@ -237,6 +266,7 @@ impl Stream {
                 let label_of_all = if periods > 0 && before != label { Label::Estimated } else { label };
                 let total = (ratio * evidence.ratio, periods + evidence.periods, label_of_all);
                 self.gain = if size(candidate) == self.untuned { (1.0, 0, label) } else { total };
+                self.unconfirmed = (size(candidate) != self.untuned).then_some(evidence.ratio);
                 let (new, old) = (size(candidate), size(over));
                 (
                     Action::Keep,
