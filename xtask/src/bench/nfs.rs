@@ -28,11 +28,11 @@ pub fn live(args: &Args) -> Result<String> {
     for (number, (_, phase, readahead, seconds, _)) in CASES.into_iter().enumerate() {
         for (prefix, seconds) in [
             (String::new(), UNTUNED_S),
-            (format!("XDG_STATE_HOME=/run/{number} ./trimtab run --only m --"), seconds),
+            (format!("XDG_STATE_HOME=/run/{number} trimtab run --only m --"), seconds),
         ] {
             writeln!(
                 script,
-                "nfs_mount 4.1 1024 {readahead} m\n{prefix} ./reader {phase}:{seconds} -- m/data\numount m"
+                "nfs_mount 4.1 1024 {readahead} m\n{prefix} reader {phase}:{seconds} -- m/data\numount m"
             )?;
         }
     }

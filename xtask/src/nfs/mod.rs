@@ -38,8 +38,8 @@ pub fn run(task: &Task) -> Result<()> {
 }
 
 fn record() -> Result<()> {
-    let script = into_memory(&[&std::env::current_exe()?, &c_program("reader", &[])])
-        + "/run/xtask nfs-model sweep /run/reader";
+    let script =
+        into_memory(&[&std::env::current_exe()?, &c_program("reader", &[])]) + "xtask nfs-model sweep reader";
     let ran = Guest::new(Kernel::V6_12).icount().nfs_server().try_run(&script)?;
     ensure!(ran.status.success(), "the sweep failed:\n{}\n{}", ran.stdout, ran.stderr);
     Ok(fs::write(rows::path(), ran.stdout)?)

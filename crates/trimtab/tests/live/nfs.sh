@@ -2,7 +2,7 @@
 # The guest's side of nfs.rs, after testkit's nfs.sh. It prints NAME=VALUE lines. Its clock counts instructions.
 cd /run
 chmod 777 /run /srv/nfs
-export PATH="/run:$PATH" XDG_STATE_HOME=/mnt/3/state
+export XDG_STATE_HOME=/mnt/3/state
 link delay 4ms rate 100mbit
 for version in 3 4.1 4.2; do nfs_mount $version 1024 128 /mnt/$version; done
 

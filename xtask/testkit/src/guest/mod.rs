@@ -241,12 +241,13 @@ impl Guest {
     }
 }
 
-/// Script lines that copy programs to /run and read their libraries. Under [`Guest::icount`] the clock leaps
-/// while the guest waits for the host's files, which would spoil timings and time limits.
+/// Script lines that copy programs to /run/bin, first on `PATH`, and read their libraries.
+/// Under [`Guest::icount`] the clock leaps while the guest waits for the host's files, which spoils timings.
 pub fn into_memory(programs: &[&Path]) -> String {
     let words: Vec<String> = programs.iter().map(|path| quoted(&path.to_string_lossy())).collect();
     format!(
-        "cp {} /run\ncat /lib/*-gnu/libc.so.6 /lib/*-gnu/libm.so.6 /lib/*-gnu/libgcc_s.so.1 >/dev/null\n",
+        "mkdir /run/bin\ncp {} /run/bin\nPATH=/run/bin:$PATH\n\
+         cat /lib/*-gnu/libc.so.6 /lib/*-gnu/libm.so.6 /lib/*-gnu/libgcc_s.so.1 >/dev/null\n",
         words.join(" ")
     )
 }
