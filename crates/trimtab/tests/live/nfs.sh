@@ -28,7 +28,7 @@ status() {
 
 # Without root there is only mountstats. It still advises, and the next run can take the advice.
 nfs_mount 4.1 8 16 /mnt/small
-echo 'exec reader read:3.5 -- /mnt/small/data >/dev/null' >job
+echo 'exec reader read:8 -- /mnt/small/data >/dev/null' >job
 status advised setpriv --reuid 65534 --regid 65534 --clear-groups \
     env XDG_STATE_HOME=/run/state trimtab run --only /mnt/small -- sh /run/job
 cat >job <<'END'
@@ -56,7 +56,7 @@ for version in 3 4.1 4.2; do
     done
     echo "tuned-$version=$size"
 done
-sleep 3
+sleep 5
 
 link loss 100%
 sleep 2

@@ -183,11 +183,11 @@ impl Watched {
         }
     }
 
-    /// The choice of most intervals, from the traced ones if there are enough.
+    /// The median of the intervals' choices, from the traced ones if there are enough.
     fn advised(&self) -> Option<KiB> {
         let total = |votes: &BTreeMap<KiB, usize>| votes.values().sum::<usize>();
         let votes = self.votes.values().rev().find(|votes| total(votes) >= LEAST_VOTES)?;
-        votes.iter().find(|(_, count)| **count * 2 > total(votes)).map(|(size, _)| *size)
+        votes.iter().flat_map(|(size, count)| std::iter::repeat_n(*size, *count)).nth(total(votes) / 2)
     }
 
     /// A larger limit does nothing for requests that stay far below the present one, and so on the other side.

@@ -27,7 +27,7 @@ pub struct NfsSummary {
     pub round_trip_ms: f64,
     /// Absent without the tracepoints.
     pub jump_share: Option<f64>,
-    /// The model's choice, if most intervals agreed on one.
+    /// The median of the model's choices, if there were enough intervals.
     pub advised_rsize_kib: Option<u32>,
     /// Present if that would change the job's requests.
     pub mount_line: Option<String>,
