@@ -4,6 +4,7 @@
 mod bed;
 mod bench;
 mod guest;
+mod nfs;
 mod train;
 
 use anyhow::Result;
@@ -20,6 +21,9 @@ enum Task {
     /// The job of the `cores` benchmark.
     #[command(hide = true)]
     PhasedJob(bench::cores::Job),
+    /// Record and train the built-in rsize models.
+    #[command(subcommand)]
+    NfsModel(nfs::Task),
 }
 
 fn main() -> Result<()> {
@@ -33,5 +37,6 @@ fn main() -> Result<()> {
         Task::Train(args) => train::run(&args),
         Task::Guest(args) => guest::run(&args),
         Task::PhasedJob(job) => bench::cores::job(&job),
+        Task::NfsModel(task) => nfs::run(&task),
     }
 }

@@ -24,6 +24,7 @@ pub(crate) fn page(summary: &Summary, trace: &Trace) -> String {
     ];
     let mut tables: Vec<Table> = summary.readahead.iter().map(|readahead| readahead.table()).collect();
     tables.extend(summary.cpu.iter().map(|cpu| cpu.table()));
+    tables.push(crate::summary::NfsSummary::table(&summary.nfs));
     tables.push(table(caption, &["Time", "Subject", "Decision"], decisions.collect()));
     tables.push(table("Run", &["Item", "Value"], facts));
     tables.retain(|table| !table.rows.is_empty());

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::live::cpu::summary::CpuSummary;
 pub use crate::live::mpi::MpiSummary;
+pub use crate::live::nfs::NfsSummary;
 pub use crate::live::readahead::adviser::LearningSummary;
 pub use crate::live::readahead::summary::{ReadaheadSummary, StreamSummary};
 pub use crate::raw::RawSummary;
@@ -93,6 +94,8 @@ pub struct Summary {
     pub learning: LearningSummary,
     /// Present with `--raw`.
     pub raw: Option<RawSummary>,
+    #[serde(default)]
+    pub nfs: Vec<NfsSummary>,
     pub decisions: Vec<Decision>,
     /// What was left alone or went wrong, each with its cause and the fix.
     pub notes: Vec<String>,
@@ -116,6 +119,7 @@ impl Summary {
         lines.extend(self.readahead.iter().flat_map(ReadaheadSummary::lines));
         lines.extend(self.cpu.iter().flat_map(CpuSummary::lines));
         lines.extend(self.mpi.iter().map(MpiSummary::line));
+        lines.extend(self.nfs.iter().flat_map(NfsSummary::lines));
         lines.extend(self.notes.iter().cloned());
         if !self.restored {
             lines.push("Some settings are NOT restored, as said above. `sudo trimtab restore` tries a kept journal again.".into());

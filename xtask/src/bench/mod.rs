@@ -6,6 +6,7 @@ mod cost_model;
 mod kernel;
 mod language;
 mod learning;
+mod nfs;
 mod pool;
 mod publish;
 mod readahead;
@@ -43,6 +44,8 @@ const SECTIONS: &[Section] = &[
     ("overhead", readahead::overhead::run),
     ("guesses", readahead::models::offline),
     ("loop", readahead::models::in_the_loop),
+    ("nfs", nfs::live),
+    ("nfs-model", nfs::model),
     ("classifiers", learning::classifiers),
     ("fixed-point", learning::fixed_point),
     ("training-time", learning::training_time),

@@ -3,6 +3,7 @@
 mod context;
 pub mod cpu;
 pub mod mpi;
+pub mod nfs;
 mod pace;
 pub mod readahead;
 
@@ -43,6 +44,7 @@ fn tuners(plan: &Plan, command: &[OsString], context: &mut Context) -> Result<Ve
     }
     if !plan.readahead.off {
         tuners.push(Box::new(readahead::ReadaheadTuner::new(plan, command, context)?));
+        tuners.push(Box::new(nfs::NfsTuner::new(plan, command, context)?));
     }
     if plan.cpu.is_wanted() {
         tuners.push(Box::new(cpu::CpuTuner::new(plan, context)?));

@@ -6,6 +6,7 @@ mod cpu;
 mod kernel;
 mod language;
 mod learning;
+mod memory;
 mod replay;
 mod running;
 mod sweeping;
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
         cpu::trials(),
         kernel::trials(),
         learning::trials(),
+        memory::trials(),
         running::trials(),
         cost_model::trials(),
         language::trials(),

@@ -6,6 +6,7 @@ pub mod features;
 mod files;
 mod gate;
 pub mod model;
+mod recall;
 mod rest;
 mod stream;
 pub mod summary;
@@ -26,6 +27,7 @@ use adviser::Adviser;
 use features::Pattern;
 use files::{Files, StreamKey};
 use gate::Gate;
+use recall::Recall;
 use stream::Stream;
 use summary::{ReadaheadSummary, StreamSummary};
 
@@ -56,6 +58,7 @@ pub struct ReadaheadTuner {
     next_survey_s: f64,
     bypasses: BTreeSet<Bypass>,
     rows: Vec<Row>,
+    recall: Recall,
 }
 
 /// The state while the sensor is attached.
@@ -72,7 +75,7 @@ impl ReadaheadTuner {
         let mut storage = LocalStorage::new(context.target.clone(), context.journal.clone(), &plan.only)?;
         let mut held = BTreeMap::new();
         if let Some(value) = plan.readahead.at_launch {
-            for disk in plan.launch_disks(command)? {
+            for disk in plan.readahead.launch_on.clone() {
                 storage.hold(&disk, Some(value))?;
                 context.note(format!("{disk} had a readahead of {value} from the launch, for every program that opened a file on it."));
                 held.insert(disk, Some(value));
@@ -94,6 +97,7 @@ impl ReadaheadTuner {
             next_survey_s: 0.5,
             bypasses: BTreeSet::new(),
             rows: Vec::new(),
+            recall: Recall::new(plan, command),
         })
     }
 
@@ -165,7 +169,8 @@ impl ReadaheadTuner {
                         / (now.reads - before.reads) as f64
                 });
                 let features = stream.interval.features(stream.value(), latency_us);
-                if let Some(size) = self.adviser.advise(stream, &features) {
+                let advised = self.adviser.advise(stream, &features);
+                if let Some(size) = self.recall.guess(stream, context).or(advised) {
                     stream.suggest(size);
                 }
                 if self.plan.readahead.record.is_some() {
@@ -398,6 +403,7 @@ impl Tuner for ReadaheadTuner {
             });
         }
         notes.into_iter().for_each(|note| context.note(note));
+        self.recall.remember(&streams, context);
         let sensor = self.abilities.as_ref().map(|abilities| abilities.sensor);
         summary.learning = self.adviser.summarise(&self.plan, context);
         summary.readahead =
