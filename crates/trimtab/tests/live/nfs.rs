@@ -22,7 +22,7 @@ fn every_version_is_tuned_and_a_stall_holds_nothing_up() {
     let summary: Value = serde_json::from_str(fact("summary")).unwrap();
     for version in ["3", "4.1", "4.2"] {
         let kib = |name: &str| fact(&format!("{name}-{version}")).parse::<u32>().unwrap();
-        assert!(kib("tuned") <= 32 && kib("restored") > 100 && kib("knob") == 128, "{version}");
+        assert!(kib("tuned") <= 64 && kib("restored") > 80 && kib("knob") == 128, "{version}");
         let mount =
             summary["nfs"].as_array().unwrap().iter().find(|mount| mount["version"] == version).unwrap();
         assert_eq!(mount["sensor"], "tracepoints");

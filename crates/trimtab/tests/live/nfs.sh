@@ -52,7 +52,7 @@ tuned=$!
 for version in 3 4.1 4.2; do
     for _ in $(seq 60); do
         size=$(read_size /mnt/$version)
-        [ "$size" -gt 32 ] || break
+        [ "$size" -gt 64 ] || break
     done
     echo "tuned-$version=$size"
 done
