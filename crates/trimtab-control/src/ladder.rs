@@ -8,6 +8,8 @@ use crate::{Proposal, Reason, Sample, Search, Setting, Verdict};
 const WORTH_TRYING: f64 = 0.15;
 /// Seconds of holding before the first second look. Each look that finds nothing triples the wait.
 const FIRST_WAIT_S: f64 = 20.0;
+/// The first seconds of a phase are its least steady, so a guess that failed in them soon gets a second trial.
+const RETRIAL_WAIT_S: f64 = 1.5;
 const LONGEST_WAIT_S: f64 = 600.0;
 /// A rate that stays this far from where it settled, for this many periods, brings the next look forward.
 const SHIFT: f64 = 0.5;
@@ -32,6 +34,7 @@ pub struct Ladder {
     /// Whether the last trial won, which earns a longer stride.
     climbing: bool,
     moved: bool,
+    retried: bool,
     hold: Hold,
 }
 
@@ -53,6 +56,7 @@ impl Ladder {
             open: vec![Side::Below, Side::Above],
             climbing: false,
             moved: false,
+            retried: false,
             hold: Hold { wait_s: FIRST_WAIT_S, ..Hold::default() },
         }
     }
@@ -64,7 +68,11 @@ impl Ladder {
 
     /// Forgets what was measured, for a job that now behaves differently.
     pub fn restart(&mut self) {
-        let wait_s = if self.moved { FIRST_WAIT_S } else { (self.hold.wait_s * 3.0).min(LONGEST_WAIT_S) };
+        let wait_s = if self.moved {
+            FIRST_WAIT_S
+        } else {
+            (self.hold.wait_s * 3.0).clamp(FIRST_WAIT_S, LONGEST_WAIT_S)
+        };
         self.hold = Hold { wait_s, ..Hold::default() };
         self.scores.clear();
         self.open = vec![Side::Below, Side::Above];
@@ -162,6 +170,7 @@ impl Search for Ladder {
                 self.scores.values_mut().for_each(|score| *score -= evidence.ratio.ln());
                 self.open = vec![other, side];
                 (self.climbing, self.moved) = (!guessed, true);
+                self.hold.wait_s = self.hold.wait_s.max(FIRST_WAIT_S);
             }
             Verdict::Undo(evidence) => {
                 self.scores.insert(candidate, evidence.ratio.ln());
@@ -170,7 +179,11 @@ impl Search for Ladder {
                 let far = candidate.0.abs_diff(kept.0) > 1 && (guessed || evidence.ratio > 0.6);
                 let first_here =
                     self.scores.keys().filter(|tried| (**tried > kept) == (candidate > kept)).count() == 1;
-                self.open.retain(|open| *open != side);
+                // With a single peak, a far tie on one side leaves nothing to gain on the other.
+                self.open.retain(|open| *open != side && !(far && evidence.ratio > 0.9));
+                if guessed && !std::mem::replace(&mut self.retried, true) {
+                    self.hold.wait_s = RETRIAL_WAIT_S;
+                }
                 if far && first_here {
                     self.open.push(side);
                 }
@@ -235,6 +248,20 @@ mod tests {
         let (before, after) = (peak_at(16.0), peak_at(256.0));
         let rate = |size, period| if period < 20 { before(size, period) } else { after(size, period) };
         assert_eq!(check(Some(16.0), 60, rate).0, 256.0);
+    }
+
+    #[test]
+    fn a_right_guess_is_found_in_noise_and_after_a_flattering_start() {
+        let found = (0..200).filter(|seed| {
+            let mut random = fastrand::Rng::with_seed(*seed);
+            let rate = |size: f64, period| {
+                let start = if period == 0 { 2.0 } else { 1.0 };
+                start * size.min(512.0).powf(0.35) * (0.4 * (random.f64() - 0.5)).exp()
+            };
+            check(Some(512.0), 25, rate).0 >= 256.0
+        });
+        let found = found.count();
+        assert!(found >= 180, "{found} of 200");
     }
 
     #[test]

@@ -2,7 +2,7 @@
 //!
 //! Each period is compared with the mean of its two neighbours, which ran the other setting. A steady trend
 //! cancels out of that contrast, and a step or a spike in load makes the contrasts disagree. Only a real
-//! effect makes all of them point the same way.
+//! effect makes them point the same way.
 
 use serde::Serialize;
 
@@ -15,6 +15,8 @@ const CLEAR_LOSS: f64 = -0.2;
 /// How many standard errors a gain must stand above zero.
 const CERTAINTY: f64 = 2.5;
 const MOST_CONTRASTS: usize = 5;
+/// A patient trial takes this many contrasts before it calls a tie, and may go on for as many more.
+const PATIENCE: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Evidence {
@@ -83,7 +85,8 @@ impl Trial {
     pub fn verdict(&self, noise: f64) -> Option<Verdict> {
         let (gain, contrasts) = (self.gain(), self.contrasts());
         let undo = Some(Verdict::Undo(self.evidence()));
-        let hopeless = if self.patient && contrasts.is_empty() { CLEAR_LOSS } else { MARGIN };
+        let patience = if self.patient { PATIENCE } else { 0 };
+        let hopeless = if contrasts.len() < patience { CLEAR_LOSS } else { MARGIN };
         if gain < hopeless {
             return undo;
         }
@@ -96,10 +99,15 @@ impl Trial {
         // The latest period has one neighbour so far, and must agree too.
         let [.., before, latest] = self.rewards[..] else { return None };
         let last_step = if self.candidate_is_next() { before - latest } else { latest - before };
-        if gain > CERTAINTY * error && contrasts.iter().chain([&last_step]).all(|step| *step > gain / 4.0) {
+        // A long trial may have one contrast that an odd period spoiled.
+        let dissent = contrasts.iter().filter(|contrast| **contrast <= gain / 4.0).count();
+        if gain > CERTAINTY * error && last_step > gain / 4.0 && dissent <= (contrasts.len() - 1) / 4 {
             return Some(Verdict::Keep(self.evidence()));
         }
-        undo.filter(|_| contrasts.len() >= MOST_CONTRASTS || gain < error / 2.0)
+        undo.filter(|_| {
+            contrasts.len() >= MOST_CONTRASTS + patience
+                || (contrasts.len() >= patience && gain < error / 2.0)
+        })
     }
 }
 
@@ -137,7 +145,8 @@ mod tests {
         let step = [100.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0];
         let spike = [100.0, 300.0, 100.0, 100.0, 100.0, 100.0, 100.0];
         for load in [&warming[..], &step, &spike] {
-            assert_eq!(kept(load), Some(false), "{load:?}");
+            let rest = std::iter::repeat_n(load[load.len() - 1], 6);
+            assert_eq!(kept(&load.iter().copied().chain(rest).collect::<Vec<_>>()), Some(false), "{load:?}");
         }
     }
 

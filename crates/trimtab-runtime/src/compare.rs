@@ -21,7 +21,7 @@ use crate::summary::{Exit, Label};
 use crate::supervise::line::{readable, receive, send};
 use crate::supervise::{self, Outcome, Warn};
 use crate::{Error, Result};
-use energy::{EnergyComparison, Metering, READ_EVERY};
+use energy::{EnergyComparison, Metering};
 
 #[derive(Clone, Debug)]
 pub struct Method {
@@ -109,8 +109,9 @@ impl Series {
             };
             send(&parent, &outcome.map_err(|error| error.to_string()));
         })?;
+        let read_every = self.metering.borrow().as_ref().map(Metering::read_every);
         let mut interrupted = Ok(());
-        while !readable([Some(supervisor.line.as_fd()), Some(self.signals.as_fd())], Some(READ_EVERY))[0] {
+        while !readable([Some(supervisor.line.as_fd()), Some(self.signals.as_fd())], read_every)[0] {
             self.energy();
             if let Some(got) = self.signals.take().filter(|got| !signals::is_ignored(got.signal)) {
                 // The terminal's signals have reached the job already.
@@ -138,6 +139,15 @@ pub fn compare(plan: &Plan, method: &Method, command: &[OsString], warn: Warn) -
     plan.check()?;
     method.cold.iter().try_for_each(|path| path.metadata().map(drop).at(path))?;
     let series = Series::new(warn)?;
+    let metered = series.metering.borrow().is_some();
+    if plan.cpu.goal != trimtab_control::Goal::Time && !metered {
+        if plan.cpu.power_model.is_none() {
+            return Err(Error::refused(
+                "this goal needs joules, but no energy meter can be used; `trimtab doctor` says why",
+            ));
+        }
+        warn("only times are compared: a power model cannot check its own saving");
+    }
     let mut number = 0;
     let mut run = |tuned: bool, name: &str| {
         number += 1;
@@ -168,11 +178,9 @@ pub fn compare(plan: &Plan, method: &Method, command: &[OsString], warn: Warn) -
     }
     let speedup = Ratio::of_pairs(&untuned_s, &tuned_s)
         .ok_or_else(|| Error::refused("an interval needs at least two pairs"))?;
-    Ok(Comparison {
-        label: Label::Measured,
-        untuned_s,
-        tuned_s,
-        speedup,
-        energy: EnergyComparison::of(joules),
-    })
+    let energy = EnergyComparison::of(joules);
+    if metered && energy.is_none() {
+        warn("joules are not compared: in some run the meter stood still or gave impossible values");
+    }
+    Ok(Comparison { label: Label::Measured, untuned_s, tuned_s, speedup, energy })
 }

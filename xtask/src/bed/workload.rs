@@ -161,7 +161,11 @@ fn db_bench(bed: &Bed, seconds: f64, benchmark: &str, advice: &str) -> Result<Ve
             format!("--benchmarks={benchmark} --reads={:.0}", seconds * 75_000.0)
         }
         ("readseq" | "readreverse", _) => {
-            format!("--benchmarks={}", vec![benchmark; (seconds * 1.5).ceil() as usize].join(","))
+            format!(
+                "--benchmarks={}",
+                vec![benchmark; (seconds * if benchmark == "readseq" { 0.9 } else { 0.3 }).ceil() as usize]
+                    .join(",")
+            )
         }
         ("mixgraph", _) => format!(
             "--benchmarks=mixgraph {MIXGRAPH_FLAGS} --duration={seconds:.0} --ops_between_duration_checks=1"

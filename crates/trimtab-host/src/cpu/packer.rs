@@ -54,6 +54,8 @@ pub struct Packer {
     given: Mask,
     wanted: Mask,
     members: BTreeMap<Process, Member>,
+    /// The packed masks of members that have just died, whose children may have them.
+    bequeathed: Vec<Mask>,
     born: Instant,
     listing_due: Instant,
     live_ticks: u64,
@@ -70,6 +72,7 @@ impl Packer {
             wanted: given.clone(),
             given,
             members: BTreeMap::new(),
+            bequeathed: Vec::new(),
             born: Instant::now(),
             listing_due: Instant::now(),
             live_ticks: 0,
@@ -92,7 +95,10 @@ impl Packer {
                 true
             }
             _ => {
-                member.recorded.iter().for_each(|(_, entry)| journal.forget(*entry));
+                for (mask, entry) in member.recorded.drain(..) {
+                    journal.forget(entry);
+                    self.bequeathed.push(mask);
+                }
                 false
             }
         });
@@ -139,19 +145,26 @@ impl Packer {
 
     /// Moves the working threads to `cpus`, and everything else that trimtab had moved back. `None` is all.
     pub fn pack(&mut self, cpus: Option<&CpuSet>) -> Result<()> {
-        if *self.wanted != *cpus.unwrap_or(&self.given) {
+        let changes = *self.wanted != *cpus.unwrap_or(&self.given);
+        if changes {
             self.wanted = cpus.map_or_else(|| self.given.clone(), |cpus| Rc::new(cpus.clone()));
-            // A child that inherited the old mask must be known before that mask is forgotten.
+        }
+        // A child that inherited a mask must be known before that mask is forgotten.
+        let forgets = |member: &Member| {
+            member.recorded.iter().any(|(mask, _)| *mask != self.wanted || !member.working || member.pinned)
+        };
+        if changes || !self.bequeathed.is_empty() || self.members.values().any(forgets) {
             self.list();
         }
         let mut order: Vec<Process> = self.members.keys().copied().collect();
         order.sort_by_key(|process| process.start);
         let adopted: Vec<_> = order.iter().map(|process| self.adopt(*process)).collect();
+        self.bequeathed.clear();
         let moved: Vec<_> = order.iter().map(|process| self.move_process(*process)).collect();
         adopted.into_iter().chain(moved).collect()
     }
 
-    /// A new process whose mask is one of its parent's packed ones has inherited it.
+    /// A new process whose mask is one of its parent's packed ones has inherited it. An orphan's may be anyone's.
     fn adopt(&mut self, process: Process) -> Result<()> {
         let Some(member) =
             self.members.get(&process).filter(|member| member.threads.is_empty() && !member.pinned)
@@ -160,7 +173,11 @@ impl Packer {
         };
         let parent = self.members.iter().find(|(parent, _)| parent.pid == member.parent);
         let Ok(mask) = CpuSet::of_thread(process.pid) else { return Ok(()) };
-        match parent.and_then(|(_, parent)| parent.known(&mask)) {
+        let anyones = || {
+            let living = self.members.values().find_map(|member| member.known(&mask));
+            living.or_else(|| self.bequeathed.iter().find(|packed| ***packed == mask).cloned())
+        };
+        match parent.map_or_else(anyones, |(_, parent)| parent.known(&mask)) {
             Some(inherited) => self.record(process, &inherited),
             None => Ok(()),
         }

@@ -59,7 +59,14 @@ impl<'a> Shared<'a> {
                 let _ = fs::remove_file(&record_path);
             }
         })?;
-        let record = store::read::<Record>(&record_path)?.filter(|record| record.expected.contains(&current));
+        let (record, foreign) = match store::read::<Record>(&record_path)? {
+            Some(record) if !record.expected.contains(&current) => (None, Some(record)),
+            record => (record, None),
+        };
+        if let Some(outdated) = foreign {
+            lift_hidden_limit(path, &outdated, &current)?;
+            let _ = fs::remove_file(&record_path);
+        }
         let record = record.unwrap_or_else(|| Record {
             original: current.clone(),
             expected: Vec::new(),
@@ -105,6 +112,7 @@ impl<'a> Shared<'a> {
     pub fn withdraw(&mut self, owner: &str, kind: Option<Kind>) -> Result<()> {
         let latest = read_value(&self.path)?;
         if latest != self.current && !self.record.expected.contains(&latest) {
+            lift_hidden_limit(&self.path, &self.record, &latest)?;
             self.record = Record { original: latest.clone(), expected: Vec::new(), claims: Vec::new() };
         }
         self.current = latest;
@@ -121,8 +129,7 @@ impl<'a> Shared<'a> {
         if wanted != self.current {
             self.record.expected = vec![wanted.clone(), self.current.clone()];
             store::write(&self.record_path, &self.record)?;
-            let file = fs::OpenOptions::new().write(true).truncate(true).open(&self.path);
-            file.and_then(|mut file| file.write_all(format!("{wanted}\n").as_bytes())).at(&self.path)?;
+            write_value(&self.path, &wanted)?;
             self.current = read_value(&self.path)?;
         }
         if self.record.claims.is_empty() {
@@ -132,6 +139,36 @@ impl<'a> Shared<'a> {
         self.record.expected = vec![wanted, self.current.clone()];
         store::write(&self.record_path, &self.record)
     }
+}
+
+/// `scaling_max_freq` shows the lowest of all limits. Under a thermal or firmware cap, trimtab's own would stay
+/// unseen and outlast the run. Writing the original tells the two apart: a cap still shows, and an
+/// administrator's value does not and is put back.
+fn lift_hidden_limit(path: &Path, record: &Record, shown: &str) -> Result<()> {
+    let is_above = |value: &String| value.parse::<u64>().ok() > shown.parse().ok();
+    if !path.ends_with("scaling_max_freq") || !record.expected.iter().all(is_above) {
+        return Ok(());
+    }
+    // cpufreq applies a limit from a work queue.
+    let soon = |shows: bool| {
+        (0..100).any(|_| {
+            read_value(path).is_ok_and(|now| (now == shown) == shows) || {
+                std::thread::sleep(Duration::from_millis(1));
+                false
+            }
+        })
+    };
+    write_value(path, &record.original)?;
+    if soon(false) {
+        write_value(path, shown)?;
+        soon(true);
+    }
+    Ok(())
+}
+
+fn write_value(path: &Path, value: &str) -> Result<()> {
+    let file = fs::OpenOptions::new().write(true).truncate(true).open(path);
+    file.and_then(|mut file| file.write_all(format!("{value}\n").as_bytes())).at(path)
 }
 
 fn read_value(path: &Path) -> Result<String> {

@@ -5,10 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use trimtab_control::Ratio;
-use trimtab_host::cpu::{self, Energy, Meter};
-
-/// Far more often than any counter wraps.
-pub const READ_EVERY: Duration = Duration::from_secs(10);
+use trimtab_host::cpu::{self, Energy, Meter, MeterKind};
 
 #[derive(Debug, Serialize)]
 pub struct EnergyComparison {
@@ -53,6 +50,11 @@ pub(super) struct Metering {
 impl Metering {
     pub fn open() -> Option<Self> {
         Some(Metering { meter: cpu::own_meter()?, opened: Instant::now() })
+    }
+
+    /// A counter only has to be read before it wraps, but a meter that shows watts must be sampled.
+    pub fn read_every(&self) -> Duration {
+        if self.meter.kind == MeterKind::Acpi { Duration::from_millis(500) } else { Duration::from_secs(10) }
     }
 
     pub fn read(&mut self) -> Energy {

@@ -69,7 +69,10 @@ pub fn run(plan: &Plan, command: &[OsString], warn: Warn) -> Result<Outcome> {
         let _ = job::silence();
         let exit = watch_over(pid, &signals, crew.as_mut());
         let report = crew.and_then(|crew| crew.finish(Some(exit)));
-        relay.inspect(Relay::flush);
+        let patience = matches!(exit, Exit::Signal(_)).then_some(Duration::from_secs(1));
+        // The job's writes succeeded, so it cannot know that its output was lost.
+        let lost = relay.is_some_and(|relay| !relay.flush(&signals, patience));
+        let exit = if lost && exit == Exit::Code(0) { Exit::Code(1) } else { exit };
         Ok(Outcome { exit, report })
     })();
     scratch.map(std::fs::remove_file);

@@ -6,15 +6,18 @@ use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::str::FromStr;
+use std::time::Duration;
 
 use regex_lite::Regex;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use trimtab_host::At;
+use trimtab_host::job::signals::Signals;
 use trimtab_host::job::{Forked, fork, retitle};
 use trimtab_host::progress::Counter;
 
 use super::line::{readable, receive, send};
+use super::tuner::is_ending;
 use crate::Result;
 
 /// The rest of a longer line is passed on, but not searched.
@@ -76,6 +79,12 @@ impl<'a> Tally<'a> {
     }
 }
 
+#[derive(PartialEq, serde::Serialize, serde::Deserialize)]
+enum Delivery {
+    Complete,
+    Failed,
+}
+
 pub struct Relay(Forked);
 
 impl Relay {
@@ -92,6 +101,7 @@ impl Relay {
             match relay(reader, &supervisor, Tally::new(pattern), counter) {
                 Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                     let _ = writeln!(io::stderr(), "trimtab: cannot write the job's output: {error}");
+                    send(&supervisor, &Delivery::Failed);
                 }
                 _ => {}
             }
@@ -105,9 +115,16 @@ impl Relay {
     }
 
     /// Waits until all that has been written so far is passed on. A daemon may keep the pipe open for longer.
-    pub fn flush(&self) {
+    /// A signal ends the wait, since the reader may have stalled. `false` if output could not be written.
+    pub fn flush(&self, signals: &Signals, patience: Option<Duration>) -> bool {
         send(&self.0.line, &());
-        receive::<()>(&self.0.line, None);
+        loop {
+            match readable([Some(self.0.line.as_fd()), Some(signals.as_fd())], patience) {
+                [true, _] => return receive(&self.0.line, None) != Some(Delivery::Failed),
+                [_, true] if !signals.take().is_some_and(|got| is_ending(got.signal)) => {}
+                _ => return true,
+            }
+        }
     }
 }
 
@@ -122,7 +139,7 @@ fn relay(
     let mut owed = None;
     loop {
         if owed.take_if(|owed| *owed == 0).is_some() {
-            send(line, &());
+            send(line, &Delivery::Complete);
         }
         let [written, asked] = readable([Some(pipe.as_fd()), supervisor], None);
         if asked {

@@ -11,7 +11,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, kill_process_group};
 use trimtab_host::cpu::CpuSet;
-use trimtab_host::job::signals::{self, ENDING, SIGCHLD, Signals};
+use trimtab_host::job::signals::{self, ENDING, SIGCHLD, SIGTSTP, Signals};
 use trimtab_host::job::{self, User};
 use trimtab_host::journal::{Store, recover_run};
 use trimtab_host::{At, Process, Result};
@@ -40,7 +40,8 @@ impl Watch {
     /// Forks, so the process must not have started a thread.
     pub fn start(store: &Store, user: Option<User>) -> Result<Watch> {
         let heeded = ENDING.into_iter().filter(|signal| !signals::is_ignored(*signal));
-        let signals = Signals::catch(&heeded.chain([SIGCHLD]).collect::<Vec<_>>())?;
+        // Ctrl-Z is ignored: the workload would run on, and the pause would count as its time.
+        let signals = Signals::catch(&heeded.chain([SIGCHLD, SIGTSTP]).collect::<Vec<_>>())?;
         let sweep = Process::current()?;
         let guardian = job::fork(|line| guard(line, store, sweep))?.line;
         Ok(Watch { signals, guardian, user })
@@ -79,7 +80,7 @@ impl Watch {
             // A poll that a signal cuts short only brings the next look forward.
             let _ = poll(&mut [PollFd::new(&self.signals, PollFlags::IN)], Some(&TICK));
             let mut received = std::iter::from_fn(|| self.signals.take());
-            if let Some(ending) = received.find(|received| received.signal != SIGCHLD) {
+            if let Some(ending) = received.find(|received| ENDING.contains(&received.signal)) {
                 return Ok(Ended::Interrupted(ending.signal));
             }
             if let Some(status) = child.try_wait().during("waitpid")? {

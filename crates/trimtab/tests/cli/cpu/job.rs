@@ -16,6 +16,7 @@ pub const METER: &str = "sys/class/powercap/intel-rapl:0/energy_uj";
 ///
 /// `leader` is 8 times faster on one CPU, and gains a thread when there is a file `grow`. `frugal` works equally
 /// fast at any frequency. `forker` starts a child from its working thread when there is a file `fork`.
+/// `deserter` leaves an orphan and exits as soon as it is packed.
 pub fn command(name: &str) -> String {
     format!("{} {FLAG} {name}", testkit::guest::quoted(&std::env::current_exe().unwrap().to_string_lossy()))
 }
@@ -69,6 +70,13 @@ fn work(name: &str, goes_on: impl Fn() -> bool) {
                 .unwrap_or(3_000_000_u64);
             microjoules += micros * (khz / 300_000).pow(2);
             meter.write_all_at(format!("{microjoules:020}\n").as_bytes(), 0).unwrap();
+        }
+        if name == "deserter" && packed {
+            Command::new("sh")
+                .args(["-c", "sleep 600 >/dev/null 2>&1 & echo $! >orphan.draft; mv orphan.draft orphan"])
+                .status()
+                .unwrap();
+            std::process::exit(0);
         }
         if name == "forker" && packed && fs::remove_file("fork").is_ok() {
             let script = "echo $$ >child.draft; mv child.draft child; exec sleep 600";

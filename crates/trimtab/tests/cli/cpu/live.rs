@@ -15,6 +15,7 @@ pub fn trials() -> Vec<Trial> {
     vec![
         trial("cpu::working_threads_are_packed_and_freed_after_a_kill", &[Need::TwoCpus], packed_and_freed),
         trial("cpu::pinned_threads_and_ranks_stay_and_heirs_are_freed", &[Need::TwoCpus], who_is_left_alone),
+        trial("cpu::the_orphan_of_a_packed_process_is_freed", &[Need::TwoCpus], an_orphan_is_freed),
         trial("cpu::the_frequency_comes_down_to_save_energy", &[], frequency_comes_down),
         trial("cpu::a_model_sets_the_start_and_observing_sets_nothing", &[], a_model_sets_the_start),
         trial("cpu::other_programs_on_the_cpus_stop_the_tuning", &[], others_stop_the_tuning),
@@ -79,6 +80,17 @@ fn who_is_left_alone() {
     until("a child that the tuner never saw is freed", || widths(unseen) == [2] && widths(forker) == [2, 2]);
     assert_eq!(widths(pinned), [1, 1]);
     running.finish().succeeded();
+}
+
+fn an_orphan_is_freed() {
+    let machine = Sysroot::of_own_cpus(2).rapl();
+    train(&machine, "cores", &["1", "2"]);
+    let running = Running::start(&machine, &mut run_on(&machine, &STATIC, &job::command("deserter")));
+    let orphan = running.process("orphan");
+    running.finish().succeeded();
+    let width = widths(orphan);
+    send(orphan.pid, SIGKILL);
+    assert_eq!(width, [2]);
 }
 
 fn frequency_comes_down() {

@@ -45,6 +45,11 @@ pub fn trials() -> Vec<Trial> {
             machine.write("stop", "");
             until("the daemon's output arrives", || machine.read("log") == "early\nlate");
         }),
+        trial("progress::lost_output_is_a_failure", &[], || {
+            let (machine, full) = (Sysroot::of_own_cpus(1), std::fs::File::create("/dev/full").unwrap());
+            testkit::run(run_on(&machine, &FLAGS, "echo 1").stdout(full))
+                .refused("cannot write the job's output");
+        }),
         trial("progress::a_reader_that_leaves_ends_the_job", &[], || {
             let machine = Sysroot::of_own_cpus(1);
             let mut running =
