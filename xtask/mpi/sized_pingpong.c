@@ -1,4 +1,5 @@
-/* sized_pingpong ROUNDS BYTES: two ranks bounce a message. Rank 0 prints the microseconds that a round took. */
+/* sized_pingpong ROUNDS BYTES: two ranks bounce a message. Rank 0 prints the microseconds that a round took.
+ */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,6 @@
 # shellcheck shell=sh
 # The guest's side of nfs.rs, after testkit's nfs.sh. It prints NAME=VALUE lines. Its clock counts instructions.
+set -e
 cd /run
 chmod 777 /run /srv/nfs
 export XDG_STATE_HOME=/mnt/3/state
