@@ -67,6 +67,17 @@
 //! let mut total = 0;
 //! (0..9).into_par_iter().for_each(|i| total += i);
 //! ```
+//! The traits that begin a loop are sealed:
+//! ```compile_fail,E0277
+//! struct Bytes(&'static [u8]);
+//! impl trimtab_pool::prelude::IntoParallelIterator for Bytes {
+//!     type Item = &'static u8;
+//!     type Source = &'static [u8];
+//!     fn into_par_iter(self) -> trimtab_pool::ParIter<'static, Self::Item, Self::Source> {
+//!         unimplemented!()
+//!     }
+//! }
+//! ```
 //! A graph cannot outlive what its tasks borrow:
 //! ```compile_fail,E0597
 //! let mut graph = trimtab_pool::Graph::new();

@@ -6,6 +6,7 @@ pub mod cilk;
 mod compile_fail;
 mod deque;
 mod graph;
+mod inbox;
 mod job;
 mod join;
 mod latch;
@@ -25,7 +26,7 @@ pub use graph::{Cycle, Graph, TaskId};
 pub use join::join;
 pub use loops::{Balance, ParIter, Schedule};
 pub use observe::{Event, EventKind, Recording, Stats, WorkerStats};
-pub use pool::Pool;
+pub use pool::{Pool, current_num_threads};
 pub use scope::{Scope, scope};
 pub use worker::Worker;
 

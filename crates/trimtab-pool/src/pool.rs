@@ -10,6 +10,21 @@ use crate::registry::Registry;
 /// Address space, not memory: only the pages that a worker touches are ever backed.
 const DEFAULT_STACK_SIZE: usize = if usize::BITS >= 64 { 32 << 20 } else { 4 << 20 };
 
+/// How many workers may run at once in the pool that the calling thread works for, or else in [`Pool::global`].
+///
+/// It changes when the pool is resized, and is no bound for [`Worker::index`].
+///
+/// ```
+/// assert_eq!(trimtab_pool::Pool::new(3).run(|_| trimtab_pool::current_num_threads()), 3);
+/// ```
+pub fn current_num_threads() -> usize {
+    // SAFETY: the reference ends with this call.
+    match unsafe { Worker::current() } {
+        Some(worker) => worker.registry().size(),
+        None => Pool::global().workers(),
+    }
+}
+
 /// A set of worker threads. Dropping it ends them.
 ///
 /// ```
@@ -41,7 +56,10 @@ impl Pool {
     /// If a thread cannot be started.
     pub fn with_stack_size(workers: usize, bytes: usize) -> io::Result<Self> {
         let pool = Self { registry: Registry::new(bytes) };
-        pool.registry.set_workers(workers)?;
+        match workers {
+            0 => pool.registry.follow_limits()?,
+            _ => pool.registry.set_workers(workers)?,
+        }
         Ok(pool)
     }
 
@@ -64,13 +82,13 @@ impl Pool {
     pub fn workers(&self) -> usize {
         // An idle pool does not watch its limits.
         if self.registry.watcher.is_dormant() {
-            self.registry.follow_limits();
+            self.registry.poll_limits();
         }
         self.registry.size()
     }
 
-    /// Changes how many workers may run at once, at any time and from any thread. With 0 the pool follows
-    /// the CPU limits; any other number stops that.
+    /// Changes how many workers may run at once, at any time and from any thread. 0 counts as 1. The pool
+    /// keeps this size, whatever the CPU limits, until [`Pool::follow_limits`].
     ///
     /// A surplus worker pauses at its next fork, or between the pieces of a loop or the tasks of a graph, and the
     /// others take its queued work. If the system refuses a new thread, the pool makes do with those that it
@@ -83,6 +101,13 @@ impl Pool {
     /// ```
     pub fn set_workers(&self, workers: usize) {
         let _ = self.registry.set_workers(workers);
+    }
+
+    /// Makes the size follow the affinity mask and the cgroup quota from now on, as that of [`Pool::default`] does.
+    ///
+    /// If the system refuses the thread that watches them, the pool keeps its size.
+    pub fn follow_limits(&self) {
+        let _ = self.registry.follow_limits();
     }
 
     /// What each worker has done since it started.

@@ -3,9 +3,12 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::resume_unwind;
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::Worker;
+use crate::inbox::ScopeId;
 use crate::job::{FirstPanic, Job, JobRef, attempt, discard};
 use crate::latch::CountLatch;
 use crate::registry::Registry;
@@ -40,6 +43,8 @@ pub struct Scope<'scope> {
     registry: NonNull<Registry>,
     owner: usize,
     outstanding: CountLatch,
+    /// The inbox may hold jobs of this scope. Raised with `Release` once one is there, so the owner finds it.
+    injected: AtomicBool,
     panic: FirstPanic,
     /// Invariant, so that `'scope` cannot be shortened to fit a job's borrows.
     lifetime: PhantomData<fn(&'scope ()) -> &'scope ()>,
@@ -55,11 +60,12 @@ impl Worker {
             registry: self.registry().into(),
             owner: self.index(),
             outstanding: CountLatch::new(),
+            injected: AtomicBool::new(false),
             panic: FirstPanic::default(),
             lifetime: PhantomData,
         };
         let result = attempt(|| body(&scope)).map_err(|payload| scope.panic.keep(payload));
-        self.work_until(&|| scope.outstanding.is_set());
+        scope.wait(self);
         match (scope.panic.take(), result) {
             (Some(payload), result) => {
                 discard(result);
@@ -109,8 +115,39 @@ impl<'scope> Scope<'scope> {
         unsafe {
             let registry = self.registry.as_ref();
             match Worker::current() {
-                Some(worker) if worker.belongs_to(registry) => worker.push_task(job),
-                _ => registry.inject(job),
+                // Another worker's scope must not depend on a deque that is being held back.
+                Some(worker)
+                    if worker.belongs_to(registry)
+                        && (!worker.is_restrained() || worker.index() == self.owner) =>
+                {
+                    worker.push_task(job)
+                }
+                _ => {
+                    registry.inject_spawned(self.id(), job);
+                    // The caller's borrow keeps the scope open, even if the job is done by now.
+                    if !self.injected.swap(true, Release) {
+                        registry.notify(self.owner);
+                    }
+                }
+            }
+        }
+    }
+
+    fn id(&self) -> ScopeId {
+        ScopeId(ptr::from_ref(self).addr())
+    }
+
+    /// The owner may be barred from stealing and have no colleague, so it fetches the scope's injected jobs.
+    fn wait(&self, owner: &Worker) {
+        loop {
+            owner.work_until(&|| self.outstanding.is_set() || self.injected.load(Relaxed));
+            if self.outstanding.is_set() {
+                return;
+            }
+            self.injected.swap(false, Acquire);
+            for job in owner.registry().inbox.take_all_of(self.id()) {
+                // SAFETY: the job moves from one of the pool's queues to another.
+                unsafe { owner.push_task(job) };
             }
         }
     }

@@ -89,7 +89,8 @@ impl<T> Seat<T> {
 pub(crate) trait Crew {
     type Job;
     fn seat(&self, index: usize) -> &Seat<Self::Job>;
-    fn has_work(&self) -> bool;
+    /// Whether there is work anywhere but in the seat of `thief`.
+    fn has_work_for(&self, thief: usize) -> bool;
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -120,6 +121,12 @@ impl State {
     /// A worker in this status, if there is a permit for it.
     fn next(&self, wanted: Status) -> Option<usize> {
         self.workers.iter().position(|&status| status == wanted).filter(|_| self.running < self.permits)
+    }
+
+    /// An idle worker other than `me`, if there is a permit for it.
+    fn idle_colleague(&self, me: usize) -> Option<usize> {
+        let mut others = (0..self.workers.len()).filter(|&index| index != me);
+        others.find(|&index| self.workers[index] == Status::Idle).filter(|_| self.running < self.permits)
     }
 }
 
@@ -215,12 +222,13 @@ impl Sleep {
             // A push may go unseen. That costs parallelism once; its owner still runs the job.
             self.barrier_refused(crew);
         }
-        let (done, work) = (done(), crew.has_work());
+        // The sleeper cannot take its own forks, so they are a reason only to wake another.
+        let (done, work) = (done(), crew.has_work_for(me));
 
         let mut state = lock(&self.state);
         if !state.workers[me].runs() && (done || (work && steals && state.running < state.permits)) {
             self.admit(crew, &mut state, me);
-        } else if let Some(index) = state.next(Status::Idle).filter(|_| work) {
+        } else if let Some(index) = state.idle_colleague(me).filter(|_| work || seat.has_work()) {
             self.admit(crew, &mut state, index);
         }
         while !state.workers[me].runs() {

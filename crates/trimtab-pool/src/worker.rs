@@ -17,6 +17,9 @@ use crate::sleep::{Crew, Seat};
 const SEARCH_TIME: Duration = Duration::from_micros(100);
 /// Rounds of searching before a worker begins to yield its CPU between rounds.
 const EAGER_ROUNDS: u32 = 16;
+/// A worker with this many calls to other pools under way starts no job that could add to them. Its stack alone
+/// is no bound, because the other pool may have to hold all of its callers' calls on one stack.
+const MOST_OPEN_VISITS: u32 = 32;
 const FIRST_DEQUE_CAPACITY: usize = 256;
 
 thread_local! {
@@ -36,6 +39,10 @@ pub struct Worker {
     index: usize,
     /// Past this address half of the stack is used, and the worker stops stealing.
     stack_midpoint: Cell<usize>,
+    /// How many calls to other pools are waiting on this stack.
+    open_visits: Cell<u32>,
+    /// One of them leaves the queued tasks alone, so the worker must take on none that others wait for.
+    restrained: Cell<bool>,
     random: Cell<u32>,
 }
 
@@ -67,11 +74,18 @@ impl Worker {
             registry: NonNull::new(Arc::as_ptr(registry).cast_mut()).expect("an Arc is not null"),
             index,
             stack_midpoint: Cell::new(0),
+            open_visits: Cell::new(0),
+            restrained: Cell::new(false),
             random: Cell::new((index as u32 + 1).wrapping_mul(0x9E37_79B9)),
         }
     }
 
-    /// This worker's number within its pool. After the pool has shrunk, it may exceed [`Pool::workers`].
+    /// This worker's number within its pool, from 0.
+    ///
+    /// It is below the largest size that the pool has had so far, and so below 4096. It is **not** bounded by
+    /// [`Pool::workers`] or [`current_num_threads`](crate::current_num_threads): any of the threads may be the
+    /// ones that run after the pool has shrunk, and a pool that follows its limits may grow at any time. To index
+    /// a table with it, use a pool of fixed size.
     #[inline]
     pub fn index(&self) -> usize {
         self.index
@@ -149,12 +163,56 @@ impl Worker {
 
     /// Runs other jobs until `done`. Whoever makes it true must then call `Registry::notify`.
     pub(crate) fn work_until(&self, done: &dyn Fn() -> bool) {
-        // A stolen job runs on top of the waiting one, so it is left at least half a stack.
-        self.work(done, stack_position() > self.stack_midpoint.get());
+        self.work(done, self.may_steal());
     }
 
-    /// A worker always runs its own tasks, so no job depends on being stolen.
-    pub(crate) fn work(&self, done: &dyn Fn() -> bool, steals: bool) {
+    /// A stolen job runs on top of the waiting one, so it is left at least half a stack.
+    fn may_steal(&self) -> bool {
+        !self.is_restrained() && stack_position() > self.stack_midpoint.get()
+    }
+
+    #[inline]
+    pub(crate) fn is_restrained(&self) -> bool {
+        self.restrained.get()
+    }
+
+    /// Like `work_until`, for a job in another pool, which may call this one back.
+    pub(crate) fn visit_until(&self, done: &dyn Fn() -> bool) {
+        let open = self.open_visits.get();
+        self.open_visits.set(open + 1);
+        if open < MOST_OPEN_VISITS && self.may_steal() {
+            self.work(done, true);
+        } else {
+            self.answer_calls_until(done);
+        }
+        self.open_visits.set(open);
+    }
+
+    /// Runs only calls of `Pool::run`. The queued tasks are older than the visit, which so cannot depend on them.
+    fn answer_calls_until(&self, done: &dyn Fn() -> bool) {
+        let abort_on_unwind = AbortOnDrop;
+        let inbox = &self.registry().inbox;
+        let outermost = !self.restrained.replace(true);
+        if outermost {
+            inbox.add_listener(self.index);
+        }
+        while !done() {
+            match inbox.take_call() {
+                // SAFETY: the job came out of our pool's inbox.
+                Some(job) => unsafe { execute(job, self) },
+                // Without stealing this finds nothing, and only waits.
+                None => _ = self.search(&|| done() || inbox.has_calls(), false),
+            }
+        }
+        if outermost {
+            inbox.remove_listener(self.index);
+            self.restrained.set(false);
+        }
+        std::mem::forget(abort_on_unwind);
+    }
+
+    /// A worker runs its own tasks even if it does not steal, so no job depends on being stolen.
+    fn work(&self, done: &dyn Fn() -> bool, steals: bool) {
         // Callers have lent out their stack frames, so a fault in the scheduler must not unwind through them.
         let abort_on_unwind = AbortOnDrop;
         while !done() {
@@ -199,7 +257,7 @@ impl Worker {
             }
         };
         // We may have been woken for a job other than the one that we go on with.
-        if slept && registry.has_work() {
+        if slept && (self.seat.has_work() || registry.has_work_for(self.index)) {
             registry.sleep.offer(registry);
         }
         self.ledger.note(EventKind::Busy);
@@ -235,7 +293,7 @@ impl Worker {
                 Steal::Lost => {}
             }
         }
-        registry.take_injected().map(|job| (job, None))
+        registry.inbox.take_any().map(|job| (job, None))
     }
 
     fn next_random(&self) -> u32 {

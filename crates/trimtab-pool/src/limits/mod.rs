@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::Duration;
 
+use crate::os::Mask;
 use crate::registry::Registry;
 use cgroup::Cgroups;
 
@@ -22,9 +23,10 @@ impl Limits {
         Self(Cgroups::under(Path::new("/")))
     }
 
-    pub(crate) fn cpus(&mut self) -> usize {
-        let mask =
-            crate::os::allowed_cpus().or_else(|| thread::available_parallelism().ok().map(usize::from));
+    /// The main thread's mask counts too, since it is all that `taskset -p` changes.
+    pub(crate) fn cpus(&mut self, of_the_pool: Option<Mask>) -> usize {
+        let mask = [of_the_pool, Mask::of_main_thread()].iter().flatten().map(Mask::cpus).min();
+        let mask = mask.or_else(|| thread::available_parallelism().ok().map(usize::from));
         mask.into_iter().chain(self.0.quota_cpus()).min().unwrap_or(1).max(1)
     }
 }
@@ -32,7 +34,7 @@ impl Limits {
 /// A thread that polls the limits while the pool works, and is dormant while it is idle.
 ///
 /// Only work from outside ends idleness. The watcher sets `dormant` and then counts the running workers, and
-/// `inject` wakes a worker and then reads `dormant`. Both go through the sleep lock, so one sees the other.
+/// `announce` wakes a worker and then reads `dormant`. Both go through the sleep lock, so one sees the other.
 #[derive(Default)]
 pub(crate) struct Watcher {
     thread: OnceLock<Thread>,
@@ -72,7 +74,7 @@ impl Watcher {
 fn watch(registry: &Arc<Registry>) {
     let dormant = &registry.watcher.dormant;
     while !registry.closed.is_set() {
-        if !registry.follow_limits() {
+        if !registry.poll_limits() {
             thread::park();
             continue;
         }

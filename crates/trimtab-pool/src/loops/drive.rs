@@ -52,11 +52,9 @@ impl<R: Send, P: Fn(Range<usize>) -> R + Sync, C: Fn(R, R) -> R + Sync> Body<P, 
             Schedule::Interleaved { grain } => {
                 let (count, run) = runs(grain);
                 let hand = |w: &Worker, index: Range<usize>| {
-                    let mut results = Vec::new();
-                    (index.start..count)
-                        .step_by(shares)
-                        .for_each(|turn| self.keep(w, run(turn), &mut results));
-                    results
+                    let mut kept = Kept::new();
+                    (index.start..count).step_by(shares).for_each(|turn| self.keep(w, run(turn), &mut kept));
+                    kept.results
                 };
                 self.in_order(halve(worker, 0..shares, 1, &hand, &concatenate))
             }
@@ -148,30 +146,34 @@ impl<R: Send, P: Fn(Range<usize>) -> R + Sync, C: Fn(R, R) -> R + Sync> Body<P, 
         queue: &Queue,
         run: &(impl Fn(usize) -> Range<usize> + Sync),
     ) -> Results<R> {
-        let mut results = Vec::new();
+        let mut kept = Kept::new();
         loop {
             // Asking at every turn brings in the workers of a pool that has grown.
             if queue.takers.load(Relaxed) < worker.registry().size().min(queue.turns) {
                 queue.takers.fetch_add(1, Relaxed);
                 let take = |w: &Worker| self.take_turns(w, queue, run);
                 let (left, right) = worker.join(take, take);
-                return concatenate(concatenate(results, left), right);
+                return concatenate(concatenate(kept.results, left), right);
             }
             let turn = queue.next.fetch_add(1, Relaxed);
             if turn >= queue.turns {
-                return results;
+                return kept.results;
             }
-            self.keep(worker, run(turn), &mut results);
+            self.keep(worker, run(turn), &mut kept);
         }
     }
 
-    /// Keeps a piece's result for `in_order`. Results without data have no order, and so take no room.
-    fn keep(&self, worker: &Worker, range: Range<usize>, results: &mut Results<R>) {
-        let (start, mut result) = (range.start, self.piece(worker, range));
-        if let Some((_, before)) = results.pop_if(|_| size_of::<R>() == 0) {
-            result = (self.combine)(before, result);
-        }
-        results.push((start, result));
+    /// Keeps a piece's result for `in_order`, as part of the last one if they are adjacent. Results without data
+    /// have no order, and so always merge.
+    fn keep(&self, worker: &Worker, range: Range<usize>, kept: &mut Kept<R>) {
+        let merges = size_of::<R>() == 0 || kept.end == range.start;
+        kept.end = range.end;
+        let (start, result) = (range.start, self.piece(worker, range));
+        let entry = match kept.results.pop_if(|_| merges) {
+            Some((start, before)) => (start, (self.combine)(before, result)),
+            None => (start, result),
+        };
+        kept.results.push(entry);
     }
 
     fn in_order(&self, mut results: Results<R>) -> R {
@@ -202,6 +204,18 @@ impl<R: Send, P: Fn(Range<usize>) -> R + Sync, C: Fn(R, R) -> R + Sync> Body<P, 
 
 /// Pieces' results, each with its first position.
 type Results<R> = Vec<(usize, R)>;
+
+/// One worker's results so far, and where the last of them ends.
+struct Kept<R> {
+    results: Results<R>,
+    end: usize,
+}
+
+impl<R> Kept<R> {
+    fn new() -> Self {
+        Self { results: Vec::new(), end: 0 }
+    }
+}
 
 /// The counters only hand out numbers, and `join` carries the results, so they are `Relaxed`.
 struct Queue {

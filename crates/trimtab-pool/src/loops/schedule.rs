@@ -9,6 +9,14 @@ use std::time::Duration;
 /// The static schedules fix the shares, one for each worker. Whichever worker is free runs a share, so they
 /// finish even when the pool is busy or shrinks.
 ///
+/// # Memory
+/// Results are combined in order, and a worker merges only adjacent runs as it goes. So on several workers,
+/// `reduce`, `sum` and `collect` under `Interleaved` and `Dynamic` hold up to one partial result for each run,
+/// `length / grain` in all, until the loop ends. Choose a larger grain if that is too many. `LongestFirst` holds
+/// its order, and up to one result, for each item. The other schedules hold a few results for each worker and
+/// level of splitting, and `for_each` holds none.
+///
+/// # Example
 /// ```
 /// use trimtab_pool::{Schedule, prelude::*};
 ///

@@ -5,8 +5,17 @@ use std::ops::{Range, RangeInclusive};
 use super::source::{Chunks, Count, Indexed, Integer, Owned, SliceMut};
 use super::{ParIter, Schedule};
 
-/// `into_par_iter` for integer ranges, vectors and references to slices. It is not meant to be implemented elsewhere.
-pub trait IntoParallelIterator {
+/// These cannot be named outside the crate, so the public traits can gain methods.
+mod sealed {
+    pub trait Loopable {}
+
+    pub trait SliceOf<T> {}
+
+    impl<T> SliceOf<T> for [T] {}
+}
+
+/// `into_par_iter` for integer ranges, vectors and references to slices. This trait is sealed.
+pub trait IntoParallelIterator: sealed::Loopable {
     /// What the loop passes to its closures.
     type Item;
     #[doc(hidden)]
@@ -23,6 +32,8 @@ const TOO_LONG: &str = "a parallel loop has at most usize::MAX items";
 
 macro_rules! loops_over {
     ($([$($generics:tt)*] $type:ty => $item:ty, $source:ty, |$this:ident| $make:expr;)*) => {$(
+        impl<$($generics)*> sealed::Loopable for $type {}
+
         impl<$($generics)*> IntoParallelIterator for $type {
             type Item = $item;
             type Source = $source;
@@ -51,6 +62,8 @@ loops_over! {
     ['a, T: Send] &'a mut Vec<T> => &'a mut T, SliceMut<'a, T>, |vector| SliceMut::new(vector);
 }
 
+impl<T, S> sealed::Loopable for ParIter<'static, T, S> {}
+
 /// So that `zip` takes a loop, whose schedule then plays no part.
 impl<T, S: Indexed<T>> IntoParallelIterator for ParIter<'static, T, S> {
     type Item = T;
@@ -61,8 +74,8 @@ impl<T, S: Indexed<T>> IntoParallelIterator for ParIter<'static, T, S> {
     }
 }
 
-/// Loops that read a slice, and so also a vector or an array.
-pub trait ParallelSlice<T: Sync> {
+/// Loops that read a slice, and so also a vector or an array. This trait is sealed.
+pub trait ParallelSlice<T: Sync>: sealed::SliceOf<T> {
     /// A loop over the elements.
     fn par_iter(&self) -> ParIter<'static, &T, &[T]>;
 
@@ -84,8 +97,8 @@ impl<T: Sync> ParallelSlice<T> for [T] {
     }
 }
 
-/// Loops that change a slice, and so also a vector or an array.
-pub trait ParallelSliceMut<T: Send> {
+/// Loops that change a slice, and so also a vector or an array. This trait is sealed.
+pub trait ParallelSliceMut<T: Send>: sealed::SliceOf<T> {
     /// A loop over the elements.
     fn par_iter_mut(&mut self) -> ParIter<'static, &mut T, SliceMut<'_, T>>;
 

@@ -35,8 +35,8 @@ impl Crew for Pair {
         &self.seats[index]
     }
 
-    fn has_work(&self) -> bool {
-        self.injected.load(Relaxed) || self.seats.iter().any(|seat| !seat.forks.is_empty())
+    fn has_work_for(&self, thief: usize) -> bool {
+        self.injected.load(Relaxed) || !self.seats[1 - thief].forks.is_empty()
     }
 }
 

@@ -2,13 +2,14 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use trimtab_pool::{EventKind, Pool, cilk::block_on, prelude::*};
+use trimtab_pool::{EventKind, Pool, cilk::block_on, current_num_threads, prelude::*};
 
 use crate::support::*;
 
 trials![
     sixty_four_workers_under_constant_resizing,
     growing_takes_effect_within_a_run,
+    the_size_is_that_of_the_callers_pool_and_at_least_one,
     shrinking_suspends_a_worker_in_mid_job,
     a_suspended_worker_that_holds_a_lock_goes_on,
     counters_and_events_agree,
@@ -37,7 +38,10 @@ fn sixty_four_workers_under_constant_resizing() {
             .map(|caller| threads.spawn(move || (0..12).for_each(|i| mixed_work(pool, 100 * caller + i))));
         let mut random = fastrand::Rng::with_seed(7);
         while !callers.iter().all(|caller| caller.is_finished()) {
-            pool.set_workers([0, 1, 2, 7, 64, 64][random.usize(0..6)]);
+            match [1, 2, 7, 64, 64].get(random.usize(0..6)) {
+                Some(&workers) => pool.set_workers(workers),
+                None => pool.follow_limits(),
+            }
             std::thread::sleep(Duration::from_millis(2));
         }
     });
@@ -51,6 +55,14 @@ fn growing_takes_effect_within_a_run() {
         gather(w, 5);
     });
     assert_eq!(pool.workers(), 5);
+}
+
+fn the_size_is_that_of_the_callers_pool_and_at_least_one() {
+    let (outer, inner) = (Pool::new(5), Pool::new(3));
+    assert_eq!(outer.run(|_| (current_num_threads(), inner.run(|_| current_num_threads()))), (5, 3));
+    outer.set_workers(0);
+    assert_eq!((outer.workers(), outer.run(|_| current_num_threads())), (1, 1));
+    eventually("outside a pool it is the global one's", || current_num_threads() == Pool::global().workers());
 }
 
 fn shrinking_suspends_a_worker_in_mid_job() {

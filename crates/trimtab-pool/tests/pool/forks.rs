@@ -14,7 +14,10 @@ trials![
     a_deep_worker_does_not_steal,
     scopes_nest_and_spawn_from_anywhere,
     a_panic_at_each_place_of_a_scope,
+    a_deep_scope_runs_jobs_that_were_spawned_from_outside,
     pools_call_each_other,
+    many_jobs_call_another_pool,
+    a_deep_visitor_is_called_back,
     many_callers_share_the_global_pool,
 ];
 
@@ -82,7 +85,10 @@ fn deep_recursion() {
     assert_eq!(Pool::with_stack_size(1, 512 << 20).unwrap().run(|w| descend(w, 100_000)), 100_000);
 }
 
-fn a_deep_worker_does_not_steal() {
+const SMALL_STACK: usize = 2 << 20;
+
+/// Runs `work` with more than half of a `SMALL_STACK` in use.
+fn deep_in_the_stack(work: &dyn Fn()) {
     fn below(top: usize, work: &dyn Fn()) {
         let ballast = std::hint::black_box([0_u8; 4096]);
         if top - ballast.as_ptr().addr() < 1_200_000 {
@@ -92,11 +98,23 @@ fn a_deep_worker_does_not_steal() {
         }
         std::hint::black_box(&ballast);
     }
-    let (pool, taken) = (Pool::with_stack_size(2, 2 << 20).unwrap(), Flag::default());
+    let top = 0_u8;
+    below((&raw const top).addr(), work);
+}
+
+/// Makes a deadlock fail the test, where it would otherwise hang it.
+fn must_end(test: fn()) {
+    let thread = std::thread::spawn(test);
+    eventually("the test ends", || thread.is_finished());
+    thread.join().unwrap();
+}
+
+fn a_deep_worker_does_not_steal() {
+    let (pool, taken) = (Pool::with_stack_size(2, SMALL_STACK).unwrap(), Flag::default());
     let leaves = counters(100_000);
     pool.run(|worker| {
-        let (top, deep) = (0_u8, worker.index());
-        below((&raw const top).addr(), &|| {
+        let deep = worker.index();
+        deep_in_the_stack(&|| {
             let thief = |w: &Worker| {
                 taken.raise();
                 visit(w, &leaves);
@@ -162,6 +180,61 @@ fn pools_call_each_other() {
     assert_eq!(rally(&a, &b, 50), 50);
     assert_eq!(panic_of(|| a.run(|_| b.run(|_| fail("inner")))), "inner");
     assert_eq!(a.run(|_| Pool::new(2).run(|w| w.join(|_| 1, |_| 2))), (1, 2));
+}
+
+fn a_deep_scope_runs_jobs_that_were_spawned_from_outside() {
+    fn spawn_from_a_thread<'a>(s: &Scope<'a>, job: impl FnOnce(&Scope<'a>) + Send + 'a) {
+        std::thread::scope(|threads| _ = threads.spawn(|| s.spawn(job)));
+    }
+    must_end(|| {
+        let ran = Flag::default();
+        Pool::with_stack_size(1, SMALL_STACK).unwrap().run(|_| {
+            deep_in_the_stack(&|| {
+                scope(|s| spawn_from_a_thread(s, |s| spawn_from_a_thread(s, |_| ran.raise())))
+            });
+        });
+        assert!(ran.is_raised());
+    });
+}
+
+fn many_jobs_call_another_pool() {
+    must_end(|| {
+        for (workers, from_outside) in [(1, false), (4, false), (1, true)] {
+            let [here, there] = &[workers, 1].map(|size| Pool::with_stack_size(size, 1 << 20).unwrap());
+            let hits = &counters(10_000);
+            // Neither stack has room for all of these calls at once.
+            let call = move |i: usize| there.run(|_| here.run(|_| _ = hits[i].fetch_add(1, SeqCst)));
+            here.run(|w| {
+                w.scope(|s| {
+                    let spawn_all = || (0..hits.len()).for_each(|i| s.spawn(move |_| call(i)));
+                    if from_outside {
+                        std::thread::scope(|threads| _ = threads.spawn(spawn_all));
+                    } else {
+                        spawn_all();
+                    }
+                });
+            });
+            assert!(all_are(hits, 1));
+        }
+    });
+}
+
+fn a_deep_visitor_is_called_back() {
+    must_end(|| {
+        let (here, there) = (Pool::with_stack_size(1, SMALL_STACK).unwrap(), Pool::new(1));
+        let (queued, called) = (Flag::default(), Flag::default());
+        let call_back = || here.run(|w| w.scope(|s| s.spawn(|_| called.raise())));
+        here.run(|_| {
+            deep_in_the_stack(&|| {
+                scope(|s| {
+                    s.spawn(|_| queued.raise());
+                    there.run(|_| call_back());
+                    assert!(called.is_raised() && !queued.is_raised());
+                });
+            });
+        });
+        assert!(queued.is_raised());
+    });
 }
 
 fn many_callers_share_the_global_pool() {

@@ -27,9 +27,15 @@ pub fn trials() -> Vec<Trial> {
         isolated("membarrier_is_refused_from_the_start", &[], membarrier_is_refused_from_the_start),
         isolated("membarrier_is_refused_later", &[], membarrier_is_refused_later),
         isolated("an_idle_pool_never_wakes_and_a_dropped_one_ends", &[], an_idle_pool_never_wakes),
+        isolated("a_worker_sleeps_on_its_own_fork", &[], a_worker_sleeps_on_its_own_fork),
         isolated("loops_and_graphs_publish_progress", &[], loops_and_graphs_publish_progress),
         isolated("a_short_progress_file_is_left_alone", &[], a_short_progress_file_is_left_alone),
         on_two_cpus(isolated("the_mask_is_followed", &[], the_mask_is_followed)),
+        on_two_cpus(isolated(
+            "a_pinned_caller_does_not_pin_the_pool",
+            &[],
+            a_pinned_caller_does_not_pin_the_pool,
+        )),
         on_two_cpus(with_writable_cgroups(isolated(
             "a_real_quota_is_followed",
             &[Need::Root, Need::Device(V1_QUOTA)],
@@ -109,10 +115,7 @@ fn pool_threads() -> Vec<String> {
     statuses.filter(|status| status.starts_with("Name:\ttrimtab-")).map(summary).collect()
 }
 
-fn an_idle_pool_never_wakes(_: &Path) {
-    let pool = Pool::default();
-    mixed_work(&pool, 0);
-    let threads = pool.workers() + 1;
+fn wait_until_all_sleep(threads: usize) {
     eventually("no thread stirs for ten polling intervals", || {
         let before = pool_threads();
         thread::sleep(std::time::Duration::from_millis(250));
@@ -120,8 +123,26 @@ fn an_idle_pool_never_wakes(_: &Path) {
             && before.iter().all(|thread| thread.contains("sleeping"))
             && pool_threads() == before
     });
+}
+
+fn an_idle_pool_never_wakes(_: &Path) {
+    let pool = Pool::default();
+    mixed_work(&pool, 0);
+    wait_until_all_sleep(pool.workers() + 1);
     drop(pool);
     eventually("the threads are gone", || pool_threads().is_empty());
+}
+
+fn a_worker_sleeps_on_its_own_fork(_: &Path) {
+    let (here, there, called) = (&Pool::new(1), &Pool::new(1), &Flag::default());
+    thread::scope(|threads| {
+        let (release, released) = std::sync::mpsc::channel::<()>();
+        let call = move || there.run(move |_| (called.raise(), released.recv()));
+        threads.spawn(move || here.run(|_| trimtab_pool::join(call, || ())));
+        called.wait();
+        wait_until_all_sleep(2);
+        drop(release);
+    });
 }
 
 fn loops_and_graphs_publish_progress(folder: &Path) {
@@ -173,13 +194,40 @@ fn assert_follows(limit: impl Fn(bool) + Sync) {
     pool.set_workers(3);
     limit(true);
     assert_eq!(pool.workers(), 3);
-    pool.set_workers(0);
+    pool.follow_limits();
     assert_eq!(pool.workers(), 1);
 }
 
-fn the_mask_is_followed(_: &Path) {
+/// This thread's mask, and one with only its first CPU.
+fn all_and_one() -> (CpuSet, CpuSet) {
     let (all, mut one) = (sched_getaffinity(None).unwrap(), CpuSet::new());
     one.set((0..CpuSet::MAX_CPU).find(|&cpu| all.is_set(cpu)).unwrap());
+    (all, one)
+}
+
+fn a_pinned_caller_does_not_pin_the_pool(_: &Path) {
+    let ((all, one), older) = (all_and_one(), Pool::default());
+    let size = older.workers();
+    wait_until_all_sleep(size + 1);
+    let pinned = || {
+        sched_setaffinity(None, &one).unwrap();
+        let newer = Pool::default();
+        assert_eq!((older.workers(), newer.workers()), (size, size));
+        for pool in [&older, &newer, &Pool::new(1)] {
+            pool.set_workers(size + 2);
+            let everyone = std::sync::Barrier::new(size + 2);
+            let mask = |_| (everyone.wait(), sched_getaffinity(None).unwrap()).1;
+            let each = (0..size + 2).into_par_iter().schedule(trimtab_pool::Schedule::Blocked).map(mask);
+            assert!(pool.run(|_| each.collect::<Vec<_>>()).iter().all(|mask| *mask == all));
+            pool.follow_limits();
+            assert_eq!(pool.workers(), size);
+        }
+    };
+    thread::scope(|threads| _ = threads.spawn(pinned));
+}
+
+fn the_mask_is_followed(_: &Path) {
+    let (all, one) = all_and_one();
     let main_thread = Pid::from_raw(std::process::id().cast_signed());
     assert_follows(|cut| sched_setaffinity(main_thread, if cut { &one } else { &all }).unwrap());
 }

@@ -12,6 +12,7 @@ trials![
     a_panic_drops_every_item_once,
     static_schedules_give_the_stated_shares,
     longest_first_starts_with_the_costliest,
+    adjacent_runs_share_one_result,
     slices_chunks_and_pairs,
     ranges_at_the_ends_of_their_types,
 ];
@@ -35,7 +36,9 @@ fn every_schedule_visits_each_item_once_and_keeps_the_order() {
             for length in [0, 1, 2, 3, 17, 1000] {
                 let (items, serial) = (|| (0..length).into_par_iter(), (0..length).collect::<Vec<usize>>());
                 each_schedule(|s| assert_eq!(items().schedule(s).collect::<Vec<_>>(), serial));
-                each_schedule(|s| assert_eq!(items().schedule(s).sum::<usize>(), serial.iter().sum()));
+                each_schedule(|s| {
+                    assert_eq!(items().schedule(s).sum::<usize>(), serial.iter().sum::<usize>())
+                });
                 each_schedule(|s| {
                     let joined =
                         items().map(|i| vec![i]).schedule(s).reduce(Vec::new, |a, b| [a, b].concat());
@@ -119,6 +122,18 @@ fn longest_first_starts_with_the_costliest() {
     let note = |&cost| order.lock().unwrap().push(cost);
     Pool::new(1).run(|_| costs.par_iter().schedule(Schedule::LongestFirst(&|i| costs[i])).for_each(note));
     assert_eq!(order.into_inner().unwrap(), [9, 7, 3, 1]);
+}
+
+fn adjacent_runs_share_one_result() {
+    let (pool, census) = (Pool::new(1), Census::default());
+    for schedule in [Schedule::Dynamic { grain: 1 }, Schedule::Interleaved { grain: 1 }] {
+        let member = |_| {
+            assert!(census.alive() <= 2, "{} results are held", census.alive());
+            census.member()
+        };
+        let members = (0..1000).into_par_iter().schedule(schedule).map(member);
+        pool.run(|_| drop(members.reduce(|| census.member(), |first, _| first)));
+    }
 }
 
 fn slices_chunks_and_pairs() {
