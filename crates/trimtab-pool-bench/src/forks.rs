@@ -1,13 +1,13 @@
 //! The workloads that need only `join` or a loop. `tbb/workloads.cpp` has the same ones, with the same results.
 
 use std::hint::black_box;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 
 use super::{Context, Runtime, join, sum};
 use crate::Timer;
-use crate::kernels::{churn, mix, partition, sort_short};
+use crate::kernels::{churn, mix, partition, sort_short, spin};
 
 /// 1 MiB, which stays in a core's own cache. `tree-sum` goes over it as often as makes up a tree of the size asked for.
 const CACHED_LEVELS: u32 = 15;
@@ -128,8 +128,7 @@ fn subtrees(context: Context<'_, '_>, parent: u64, first: u32, end: u32) -> u64 
 /// `leaves` of 20 ms each, in the most lopsided tree.
 fn chain(context: Context<'_, '_>, leaves: u32) -> u64 {
     let leaf = || {
-        let start = Instant::now();
-        while start.elapsed() < Duration::from_millis(20) {}
+        spin(Duration::from_millis(20));
         1
     };
     if leaves == 1 {

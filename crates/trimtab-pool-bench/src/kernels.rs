@@ -1,5 +1,9 @@
 //! Serial work, kept out of line so that every runtime runs the same machine code for it.
 
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+
 /// The finaliser of SplitMix64.
 pub fn mix(value: u64) -> u64 {
     let value = value.wrapping_add(0x9E37_79B9_7F4A_7C15);
@@ -30,4 +34,13 @@ pub fn partition(values: &mut [u32]) -> usize {
 #[inline(never)]
 pub fn sort_short(values: &mut [u32]) {
     values.sort_unstable();
+}
+
+/// Uses up CPU time. By the wall clock, two threads that share a CPU would seem to run in parallel.
+#[inline(never)]
+pub fn spin(time: Duration) {
+    let used =
+        || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).expect("CPU time is not negative");
+    let end = used() + time;
+    while used() < end {}
 }

@@ -59,17 +59,27 @@ impl Table {
     }
 }
 
+/// Goes on with one ready successor, as a `Graph` does, and spawns only the other.
 fn spawn_tile<'a>(
     scope: &rayon::Scope<'a>,
     table: &'a Table,
     waiting: &'a [AtomicU8],
-    row: usize,
-    column: usize,
+    mut row: usize,
+    mut column: usize,
 ) {
-    table.tile(row, column);
-    for (row, column) in [(row + 1, column), (row, column + 1)] {
-        if row.max(column) < table.side && waiting[row * table.side + column].fetch_sub(1, AcqRel) == 1 {
-            scope.spawn(move |scope| spawn_tile(scope, table, waiting, row, column));
+    let release = |row: usize, column: usize| {
+        row.max(column) < table.side && waiting[row * table.side + column].fetch_sub(1, AcqRel) == 1
+    };
+    loop {
+        table.tile(row, column);
+        match (release(row + 1, column), release(row, column + 1)) {
+            (true, true) => {
+                scope.spawn(move |scope| spawn_tile(scope, table, waiting, row + 1, column));
+                column += 1;
+            }
+            (false, true) => column += 1,
+            (true, false) => row += 1,
+            (false, false) => return,
         }
     }
 }

@@ -10,6 +10,7 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <ctime>
 #include <deque>
 #include <functional>
 #include <iostream>
@@ -171,9 +172,15 @@ uint64_t skewed_loop(uint32_t size) {
     return tbb::parallel_reduce(tbb::blocked_range<uint64_t>(0, size), uint64_t{0}, add, std::plus<>());
 }
 
+std::chrono::nanoseconds thread_cpu_time() {
+    timespec time{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
 uint64_t leaf() {
-    const auto end = Clock::now() + std::chrono::milliseconds(20);
-    while (Clock::now() < end) {
+    const auto end = thread_cpu_time() + std::chrono::milliseconds(20);
+    while (thread_cpu_time() < end) {
     }
     return 1;
 }

@@ -13,6 +13,7 @@ use programs::{Case, Programs, number};
 const RUNTIMES: [&str; 6] = ["serial", "trimtab", "trimtab-free", "rayon", "chili", "tbb"];
 const HEADINGS: &str = "serial | **trimtab-pool** | free `join` | rayon | chili | oneTBB";
 const OURS: usize = 1;
+const FREE_JOIN: usize = 2;
 const RAYON: usize = 3;
 const CHILI: usize = 4;
 /// How often each runtime gets its turn at a workload, and for how long.
@@ -79,6 +80,8 @@ struct Row {
     figures: Vec<Option<f64>>,
     /// For times, the median of the ratios within each turn.
     of_rayon: f64,
+    /// The same for the free `join`, where it ran.
+    free_of_rayon: Option<f64>,
 }
 
 /// The runtimes' cases, or None where one has nothing of its own to show.
@@ -101,7 +104,7 @@ fn compare(
     turns: usize,
     measure: impl Fn(Case) -> Result<(f64, f64)>,
 ) -> Result<Row> {
-    let (mut samples, mut agreed) = (vec![Vec::new(); cases.len()], None);
+    let (mut samples, mut agreed) = (vec![Vec::<f64>::new(); cases.len()], None);
     for column in (0..turns).flat_map(|turn| (0..cases.len()).map(move |place| (turn + place) % cases.len()))
     {
         let Some(case) = cases[column] else { continue };
@@ -109,11 +112,15 @@ fn compare(
         ensure!(*agreed.get_or_insert(result) == result, "{} gets another result for {title}", case.runtime);
         samples[column].push(figure);
     }
-    let ratios: Vec<f64> =
-        samples[OURS].iter().zip(&samples[RAYON]).map(|(ours, rayon)| ours / rayon).collect();
+    let against_rayon = |column: usize| {
+        let ratios: Vec<f64> =
+            samples[column].iter().zip(&samples[RAYON]).map(|(ours, rayon)| ours / rayon).collect();
+        median(&ratios)
+    };
+    let free_of_rayon = cases[FREE_JOIN].map(|_| against_rayon(FREE_JOIN));
     let figures = samples.iter().map(|column| (!column.is_empty()).then(|| median(column))).collect();
     let Case { workload, threads, .. } = cases[OURS].context("trimtab-pool runs every workload")?;
-    Ok(Row { workload, title, threads, figures, of_rayon: median(&ratios) })
+    Ok(Row { workload, title, threads, figures, of_rayon: against_rayon(OURS), free_of_rayon })
 }
 
 fn table(out: &mut String, caption: &str, rows: &[Row]) -> Result<()> {
@@ -186,9 +193,19 @@ impl Targets {
                 row.of_rayon <= 0.5,
             );
         }
-        if let Some(worst) = times.iter().max_by(|a, b| a.of_rayon.total_cmp(&b.of_rayon)) {
-            let measured = format!("at worst {:.2}: {}, on {}", worst.of_rayon, worst.title, worst.threads);
-            self.add("every benchmark", "<= 1.05 of rayon's time", measured, worst.of_rayon <= 1.05);
+        let mut ratios: Vec<(f64, &Row, &str)> = Vec::new();
+        for row in times {
+            ratios.push((row.of_rayon, row, ""));
+            ratios.extend(row.free_of_rayon.map(|ratio| (ratio, row, ", with the free `join`")));
+        }
+        if let Some((worst, row, how)) = ratios.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)) {
+            let measured = format!("at worst {worst:.2}: {}, on {}{how}", row.title, row.threads);
+            self.add(
+                "every benchmark, with either `join`",
+                "<= 1.05 of rayon's time",
+                measured,
+                worst <= 1.05,
+            );
         }
     }
 
