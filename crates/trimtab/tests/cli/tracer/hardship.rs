@@ -64,7 +64,11 @@ fn partly_traced(bed: &Bed) {
 }
 
 fn other_hosts(bed: &Bed) {
-    let (program, shell) = (bed.compile("patterns.c"), source("remote_shell.sh").display().to_string());
+    // Open MPI's daemons look for the agent too, and the checkout may lie under a /tmp that they cannot see.
+    let shell = bed.path().join("remote_shell.sh").display().to_string();
+    run(&mut bed.untraced(&["cp".into(), source("remote_shell.sh").display().to_string(), shell.clone()]))
+        .succeeded();
+    let program = bed.compile("patterns.c");
     let remote: &[&str] = match bed.mpi {
         // Users often pass -x, which Open MPI refuses beside some other ways of forwarding variables.
         Mpi::OpenMpi => {
