@@ -118,7 +118,8 @@ impl Ladder {
             }
         };
         // Ties go to the rung nearer the kept one, where a mistake costs less.
-        let aim = bound.map_or(outward, |rung| size * (self.sizes[rung] / size).powf(0.49));
+        let aim = bound
+            .map_or(outward, |rung| size * (self.sizes[rung] / size).powf(0.49).clamp(1.0 / stride, stride));
         self.nearest(aim, rungs.filter(|rung| self.could_gain(*rung)))
     }
 }
@@ -165,6 +166,8 @@ impl Search for Ladder {
             if candidate > kept { (Side::Above, Side::Below) } else { (Side::Below, Side::Above) };
         match verdict {
             Verdict::Keep(evidence) => {
+                // A rung that looked good but could not be verified deserves another trial.
+                self.scores.retain(|_, score| *score < WORTH_TRYING);
                 self.scores.insert(kept, 0.0);
                 self.scores.remove(&candidate);
                 self.scores.values_mut().for_each(|score| *score -= evidence.ratio.ln());

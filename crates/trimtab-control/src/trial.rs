@@ -12,6 +12,8 @@ use crate::Setting;
 const MARGIN: f64 = 0.025;
 /// A loss that ends even a patient trial at once.
 const CLEAR_LOSS: f64 = -0.2;
+/// A gain that needs no statistics, if every contrast shows it. Its size may well vary, as files join the trial.
+const OVERWHELMING: f64 = 0.9;
 /// How many standard errors a gain must stand above zero.
 const CERTAINTY: f64 = 2.5;
 const MOST_CONTRASTS: usize = 5;
@@ -101,7 +103,9 @@ impl Trial {
         let last_step = if self.candidate_is_next() { before - latest } else { latest - before };
         // A long trial may have one contrast that an odd period spoiled.
         let dissent = contrasts.iter().filter(|contrast| **contrast <= gain / 4.0).count();
-        if gain > CERTAINTY * error && last_step > gain / 4.0 && dissent <= (contrasts.len() - 1) / 4 {
+        let certain =
+            gain > CERTAINTY * error && last_step > gain / 4.0 && dissent <= (contrasts.len() - 1) / 4;
+        if certain || contrasts.iter().chain([&last_step]).all(|step| *step > OVERWHELMING) {
             return Some(Verdict::Keep(self.evidence()));
         }
         undo.filter(|_| {
@@ -148,6 +152,15 @@ mod tests {
             let rest = std::iter::repeat_n(load[load.len() - 1], 6);
             assert_eq!(kept(&load.iter().copied().chain(rest).collect::<Vec<_>>()), Some(false), "{load:?}");
         }
+    }
+
+    #[test]
+    fn a_large_gain_is_kept_though_it_grows() {
+        let mut trial = Trial::new(Setting(1), true, 20_f64.ln());
+        for rate in [60_f64, 22.0, 400.0] {
+            trial.add(rate.ln());
+        }
+        assert!(matches!(trial.verdict(3.0), Some(Verdict::Keep(_))));
     }
 
     #[test]
