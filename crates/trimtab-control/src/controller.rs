@@ -70,6 +70,8 @@ const TRIALS_PER_CONTROL: usize = 2;
 #[derive(Debug)]
 pub struct Controller<S> {
     pub search: S,
+    /// While this is off, a trial may end but none begins.
+    pub may_try: bool,
     goal: Goal,
     kept: Setting,
     trial: Option<Trial>,
@@ -85,6 +87,7 @@ impl<S: Search> Controller<S> {
     pub fn new(search: S, goal: Goal, untuned: Setting) -> Self {
         Controller {
             search,
+            may_try: true,
             goal,
             kept: untuned,
             trial: None,
@@ -115,6 +118,10 @@ impl<S: Search> Controller<S> {
         }
     }
 
+    pub fn is_mid_trial(&self) -> bool {
+        self.trial.is_some()
+    }
+
     /// Drops a trial whose periods can no longer be compared, as when the job pauses or changes phase.
     pub fn interrupt(&mut self) {
         self.trial = None;
@@ -133,7 +140,7 @@ impl<S: Search> Controller<S> {
     }
 
     /// Goes on from another setting, as in a new phase.
-    pub(crate) fn restart(&mut self, setting: Setting) {
+    pub fn restart(&mut self, setting: Setting) {
         self.interrupt();
         (self.kept, self.settled) = (setting, false);
     }
@@ -163,7 +170,7 @@ impl<S: Search> Controller<S> {
                 None => self.trial = Some(trial),
             }
         }
-        if self.trial.is_none() {
+        if self.trial.is_none() && self.may_try {
             decisions.extend(self.begin_trial());
         }
         decisions

@@ -26,6 +26,8 @@ pub struct Ladder {
     /// Ascending and positive.
     sizes: Vec<f64>,
     untuned: Setting,
+    /// Whether sizes above the untuned one may be tried.
+    pub may_raise: bool,
     guess: Option<Setting>,
     /// Log rewards of the rungs tried in this search, relative to the kept one.
     scores: BTreeMap<Setting, f64>,
@@ -51,6 +53,7 @@ impl Ladder {
         Ladder {
             sizes,
             untuned,
+            may_raise: true,
             guess: None,
             scores: BTreeMap::new(),
             open: vec![Side::Below, Side::Above],
@@ -77,6 +80,11 @@ impl Ladder {
         self.scores.clear();
         self.open = vec![Side::Below, Side::Above];
         (self.climbing, self.moved) = (false, false);
+    }
+
+    /// The latest gain has since shown to be only `share` of what its trial said.
+    pub fn temper(&mut self, share: f64) {
+        self.scores.values_mut().for_each(|score| *score -= share.ln());
     }
 
     /// Counts time that the job spent at the kept size while nothing was measured.
@@ -120,7 +128,11 @@ impl Ladder {
         // Ties go to the rung nearer the kept one, where a mistake costs less.
         let aim = bound
             .map_or(outward, |rung| size * (self.sizes[rung] / size).powf(0.49).clamp(1.0 / stride, stride));
-        self.nearest(aim, rungs.filter(|rung| self.could_gain(*rung)))
+        self.nearest(aim, rungs.filter(|rung| self.allows(Setting(*rung)) && self.could_gain(*rung)))
+    }
+
+    fn allows(&self, rung: Setting) -> bool {
+        self.may_raise || rung <= self.untuned
     }
 }
 
@@ -147,7 +159,7 @@ impl Search for Ladder {
     fn propose(&mut self, kept: Setting) -> Option<Proposal> {
         if self.scores.is_empty()
             && !self.open.is_empty()
-            && let Some(setting) = self.guess.filter(|guess| *guess != kept)
+            && let Some(setting) = self.guess.filter(|guess| *guess != kept && self.allows(*guess))
         {
             return Some(Proposal { setting, reason: Reason::Model });
         }

@@ -7,6 +7,7 @@ pub mod journal;
 mod process;
 pub mod progress;
 pub mod scratch;
+pub mod slurm;
 pub mod storage;
 mod tree;
 

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
@@ -87,6 +88,19 @@ impl Process {
 
     pub fn is_alive(self) -> bool {
         Stat::of(self.pid).is_ok_and(|stat| stat.process == self && !stat.zombie)
+    }
+
+    /// A process that has gained privileges, as through a set-user-id program, is root's by this measure.
+    pub fn is_owned_by(self, uid: u32) -> bool {
+        uid == 0 || std::fs::metadata(self.path("fd")).is_ok_and(|found| found.uid() == uid)
+    }
+
+    /// Where the process finds `path`, whatever its root, mounts and working folder.
+    pub fn view_of(self, path: &std::path::Path) -> PathBuf {
+        match path.strip_prefix("/") {
+            Ok(inside) => self.path("root").join(inside),
+            Err(_) => self.path("cwd").join(path),
+        }
     }
 
     pub fn path(self, name: &str) -> PathBuf {

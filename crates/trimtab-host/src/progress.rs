@@ -33,11 +33,10 @@ impl Counter {
 
     /// Finds the counter in a running process's environment.
     pub fn of(process: Process) -> Option<Counter> {
-        let named = PathBuf::from(process.variable(VARIABLE)?);
-        let path = match named.strip_prefix("/") {
-            Ok(inside) => process.path("root").join(inside),
-            Err(_) => process.path("cwd").join(named),
-        };
+        Counter::open(process.view_of(process.variable(VARIABLE)?.as_ref()))
+    }
+
+    pub fn open(path: PathBuf) -> Option<Counter> {
         // The job chose the name, so it may be a pipe or a device.
         std::fs::symlink_metadata(&path).ok().filter(|found| found.is_file())?;
         let file = OpenOptions::new()

@@ -29,21 +29,32 @@ struct Rank {
     ended: bool,
 }
 
-/// Follows the ranks that publish in one folder.
+/// Follows the ranks that publish in some folders.
 #[derive(Debug)]
 pub struct Monitor {
-    folder: PathBuf,
+    folders: Vec<PathBuf>,
     ranks: BTreeMap<PathBuf, Rank>,
 }
 
 impl Monitor {
     pub fn new(folder: &Path) -> Monitor {
-        Monitor { folder: folder.to_owned(), ranks: BTreeMap::new() }
+        Monitor { folders: vec![folder.to_owned()], ranks: BTreeMap::new() }
+    }
+
+    /// For a job whose tasks each have a folder.
+    pub fn follow(&mut self, folder: &Path) {
+        self.folders.push(folder.to_owned());
     }
 
     pub fn sample(&mut self) -> io::Result<Waits> {
         let mut waits = Waits::default();
-        for entry in fs::read_dir(&self.folder)? {
+        // A task that has ended has removed its folder.
+        let (listed, mut failed): (Vec<_>, Vec<_>) =
+            self.folders.iter().map(fs::read_dir).partition(Result::is_ok);
+        if listed.is_empty() {
+            failed.pop().transpose()?;
+        }
+        for entry in listed.into_iter().flatten().flatten() {
             let path = entry?.path();
             let has_ended = self.ranks.get(&path).is_some_and(|rank| rank.ended);
             if has_ended || !path.as_os_str().as_bytes().ends_with(waiting::SUFFIX.as_bytes()) {

@@ -20,6 +20,12 @@ impl Error {
         Error::Refused(cause.to_string())
     }
 
+    /// For an error that keeps its cause as a source.
+    pub(crate) fn with_causes(error: impl std::error::Error) -> Self {
+        let causes = std::iter::successors(error.source(), |cause| cause.source());
+        Error::Refused(causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
+    }
+
     /// As in a shell: 127 for a missing command, and 126 for one that cannot be executed.
     pub fn exit_code(&self) -> Option<u8> {
         match self {

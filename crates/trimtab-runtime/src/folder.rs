@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
 use trimtab_host::At;
 use trimtab_host::job::User;
 use trimtab_learn::write_atomically;
@@ -24,8 +25,12 @@ pub fn state(user: Option<&User>) -> Result<PathBuf> {
 }
 
 /// A name that sorts by time.
+pub(crate) fn name(started: jiff::Timestamp) -> String {
+    format!("{}-{}", started.strftime("%Y%m%dT%H%M%S%.3fZ"), std::process::id())
+}
+
 pub(crate) fn fresh(user: Option<&User>, started: jiff::Timestamp) -> Result<PathBuf> {
-    Ok(state(user)?.join(format!("runs/{}-{}", started.strftime("%Y%m%dT%H%M%S%.3fZ"), std::process::id())))
+    Ok(state(user)?.join("runs").join(name(started)))
 }
 
 pub fn last(user: Option<&User>) -> Result<PathBuf> {
@@ -51,16 +56,31 @@ pub(crate) fn check_usable(folder: &Path) -> Result<()> {
     }
 }
 
-pub(crate) fn write(folder: &Path, summary: &Summary, trace: &Trace) -> Result<()> {
-    fs::create_dir_all(folder).at(folder)?;
-    let mut timeline = Vec::new();
-    paje::write(trace, &mut timeline).at(folder)?;
-    let json = serde_json::to_string_pretty(summary).at(folder)? + "\n";
-    let page = crate::report::page(summary, trace);
-    for (name, bytes) in [(SUMMARY, json.as_bytes()), (RUN_TIMELINE, &timeline), (REPORT, page.as_bytes())] {
-        write_atomically(&folder.join(name), bytes).at(folder.join(name))?;
+/// What a run's folder holds. The agent sends it to its caller, which writes it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Files {
+    pub summary: Summary,
+    timeline: String,
+    page: String,
+}
+
+impl Files {
+    pub(crate) fn render(summary: Summary, trace: &Trace) -> Files {
+        let mut timeline = Vec::new();
+        // Writing to memory cannot fail.
+        let _ = paje::write(trace, &mut timeline);
+        let timeline = String::from_utf8_lossy(&timeline).into_owned();
+        Files { page: crate::report::page(&summary, trace), summary, timeline }
     }
-    Ok(())
+
+    pub(crate) fn write(&self, folder: &Path) -> Result<()> {
+        fs::create_dir_all(folder).at(folder)?;
+        let json = serde_json::to_string_pretty(&self.summary).at(folder)? + "\n";
+        for (name, text) in [(SUMMARY, &json), (RUN_TIMELINE, &self.timeline), (REPORT, &self.page)] {
+            write_atomically(&folder.join(name), text.as_bytes()).at(folder.join(name))?;
+        }
+        Ok(())
+    }
 }
 
 pub fn read(folder: &Path) -> Result<Summary> {

@@ -16,7 +16,7 @@ use crate::{Error, Result};
 
 /// Checks the plan, and gives the one that the job runs under. `None` if it must run untuned.
 pub(crate) fn prepare(plan: &Plan, command: &[OsString], warn: Warn) -> Result<Option<Plan>> {
-    match settle(plan.clone(), command, warn) {
+    match settle(plan.clone().with_tuner(warn), command, warn) {
         Err(Error::Stalled) => {
             warn(&format!("the job runs untuned: {}", Error::Stalled));
             Ok(None)

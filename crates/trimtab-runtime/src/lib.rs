@@ -1,6 +1,7 @@
 //! The live loop, job supervision and run folders. Internal to trimtab, with no stable interface.
 #![forbid(unsafe_code)]
 
+pub mod agent;
 pub mod compare;
 pub mod doctor;
 mod error;
@@ -20,3 +21,10 @@ pub mod sweep;
 
 pub use error::{Error, Result};
 pub use live::nfs;
+
+/// Slurm's name for this node if it has given one, or else the host's. It is safe as a folder's name.
+pub fn node_name() -> String {
+    let host = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let name = std::env::var("SLURMD_NODENAME").unwrap_or_else(|_| host()).replace('/', "_");
+    if name.trim_matches('.').is_empty() { "node".into() } else { name }
+}

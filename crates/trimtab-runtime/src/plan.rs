@@ -11,9 +11,12 @@ use trimtab_host::storage::{Disk, KiB, Mounts};
 use trimtab_learn::sweep::SweepModel;
 use trimtab_learn::{Model, envelope};
 
-pub use crate::live::cpu::plan::{CpuPlan, PowerModel, parse_watts};
+use crate::agent::client;
+pub use crate::live::cpu::plan::{CpuPlan, DEFAULT_SLOWDOWN, PowerModel, parse_watts};
 pub use crate::live::readahead::adviser::{LearningPlan, Place};
 pub use crate::live::readahead::model::ReadaheadModel;
+use crate::memory::Lent;
+use crate::supervise::Warn;
 pub use crate::supervise::relay::ProgressPattern;
 use crate::{Error, Result};
 
@@ -44,6 +47,21 @@ pub struct Plan {
     pub mpi_folder: Option<PathBuf>,
     /// What the report shows in place of the command.
     pub job_name: Option<String>,
+    /// The files that `--model` named, which the agent reads for itself.
+    pub model_files: Vec<PathBuf>,
+    /// Why one of them was not loaded. The agent is asked even so, so that it can log the attempt.
+    pub model_error: Option<String>,
+    /// The socket of the agent, if that tunes the job.
+    pub agent: Option<PathBuf>,
+    /// In the agent, the caller's memory of this command.
+    pub lent_memory: Option<Lent>,
+    pub slurm_job: Option<u32>,
+    /// srun has started the same command several times.
+    pub among_tasks: bool,
+    /// The job spans nodes, which make their trials at the same times.
+    pub among_nodes: bool,
+    /// Arbitrate with the other jobs that the agent tunes.
+    pub among_jobs: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -65,6 +83,8 @@ pub struct ReadaheadPlan {
     pub remembered: bool,
     /// The disks that get it, which are found at the launch.
     pub launch_on: Vec<Disk>,
+    /// The only values that may be tried, where a policy says so.
+    pub sizes: Option<std::ops::RangeInclusive<KiB>>,
     pub model: ReadaheadModel,
     pub learning: LearningPlan,
     /// Append each interval's features to a file, and tune nothing.
@@ -95,21 +115,60 @@ pub struct Record {
 }
 
 impl Plan {
+    /// The same as [`Self::use_model`] for a file that the user named. An error waits for the start of the run.
+    pub fn ask_for_model(&mut self, path: &Path) {
+        self.model_files.push(path.to_owned());
+        let error = self.use_model(path).err().map(|error| error.to_string());
+        self.model_error = self.model_error.take().or(error);
+    }
+
+    pub(crate) fn check_models(&self) -> Result<()> {
+        self.model_error.clone().map_or(Ok(()), |cause| Err(Error::Refused(cause)))
+    }
+
     /// Takes a model for whichever knob it was trained for. `none` turns the built-in model off.
     pub fn use_model(&mut self, path: &Path) -> Result<()> {
         if path == Path::new("none") {
             self.readahead.model = ReadaheadModel::None;
             return Ok(());
         }
-        let bytes = trimtab_learn::load_trusted(path).map_err(Error::refused)?;
+        self.use_model_bytes(path, &trimtab_learn::load_trusted(path).map_err(Error::with_causes)?)
+    }
+
+    /// For bytes that are trusted.
+    pub(crate) fn use_model_bytes(&mut self, path: &Path, bytes: &[u8]) -> Result<()> {
         let named = |cause: &dyn std::fmt::Display| Error::Refused(format!("{}: {cause}", path.display()));
-        if envelope::kind_of(&bytes).is_ok_and(|kind| kind == SweepModel::KIND) {
-            self.cpu.model = Some(SweepModel::from_bytes(&bytes).map_err(|cause| named(&cause))?);
+        if envelope::kind_of(bytes).is_ok_and(|kind| kind == SweepModel::KIND) {
+            self.cpu.model = Some(SweepModel::from_bytes(bytes).map_err(|cause| named(&cause))?);
             return Ok(());
         }
-        let model = Model::from_bytes(&bytes).map_err(|cause| named(&cause))?;
+        let model = Model::from_bytes(bytes).map_err(|cause| named(&cause))?;
         self.readahead.model = ReadaheadModel::from_model(model).map_err(|cause| named(&cause))?;
         Ok(())
+    }
+
+    /// Settles who tunes the job, and its place under Slurm.
+    pub(crate) fn with_tuner(mut self, warn: Warn) -> Plan {
+        self.slurm_job = std::env::var("SLURM_JOB_ID").ok().and_then(|id| id.parse().ok());
+        (self.among_tasks, self.among_nodes) =
+            (client::step_has_several("TASKS"), client::step_has_several("NODES"));
+        self.agent = client::offered();
+        let needs_own = self.raw.is_some()
+            || self.readahead.record.is_some()
+            || self.readahead.learning.learn.is_some()
+            || self.nfs.rsize.is_some();
+        if self.agent.take_if(|_| needs_own).is_some() && !trimtab_host::is_root() {
+            warn(
+                "the agent does not serve --raw, --record, --learn or --rsize, so this run has only your rights",
+            );
+        }
+        self
+    }
+
+    /// What the report shows.
+    pub(crate) fn shown_command(&self, command: &[OsString]) -> Vec<String> {
+        let words = || command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        self.job_name.clone().map_or_else(words, |name| vec![name])
     }
 
     pub(crate) fn uses_memory(&self) -> bool {
@@ -129,6 +188,9 @@ impl Plan {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
+        if self.agent.is_none() {
+            self.check_models()?;
+        }
         for path in &self.only {
             path.metadata().map_err(|cause| Error::Refused(format!("--only {}: {cause}", path.display())))?;
         }
@@ -143,7 +205,8 @@ impl Plan {
         if self.nfs.rsize.is_some() && !trimtab_host::is_root() {
             return Err(Error::refused("--rsize needs root; run trimtab under sudo"));
         }
-        if (self.readahead.at_launch.is_some() || self.readahead.remembered) && !trimtab_host::is_root() {
+        let may_set_disks = trimtab_host::is_root() || self.agent.is_some();
+        if (self.readahead.at_launch.is_some() || self.readahead.remembered) && !may_set_disks {
             return Err(Error::refused("--readahead needs root; run trimtab under sudo"));
         }
         if let Some(record) = &self.readahead.record {

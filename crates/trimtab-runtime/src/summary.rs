@@ -27,7 +27,7 @@ impl fmt::Display for Label {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
     /// A phase began.
@@ -78,6 +78,9 @@ impl fmt::Display for Exit {
 pub struct Summary {
     pub version: u32,
     pub command: Vec<String>,
+    #[serde(default)]
+    pub node: String,
+    pub slurm_job: Option<u32>,
     /// RFC 3339, in UTC.
     pub started: String,
     pub seconds: f64,
@@ -103,8 +106,7 @@ pub struct Summary {
 
 impl Summary {
     pub fn job_name(&self) -> String {
-        let program = self.command.first().map_or("the job", |path| path.rsplit('/').next().unwrap_or(path));
-        trimtab_learn::printable(program).to_string()
+        job_name(&self.command)
     }
 
     /// What happened, a sentence or two for each thing.
@@ -137,6 +139,11 @@ impl fmt::Display for Summary {
             self.lines().iter().map(|line| line.replace(char::is_control, "?")).collect();
         out.write_str(&lines.join("\n  "))
     }
+}
+
+pub(crate) fn job_name(command: &[String]) -> String {
+    let program = command.first().map_or("the job", |path| path.rsplit('/').next().unwrap_or(path));
+    trimtab_learn::printable(program).to_string()
 }
 
 /// `1 file`, `2 files`.

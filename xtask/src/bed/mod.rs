@@ -3,11 +3,12 @@
 pub mod workload;
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
+use testkit::agent::{NOBODY, as_user};
 use trimtab_host::scratch::{Cap, Limits, ScratchDisk, evict};
 use trimtab_host::storage::KiB;
 use workload::Workload;
@@ -37,18 +38,20 @@ pub struct Arm {
     pub trimtab: Vec<OsString>,
     /// Run trimtab and the job as `nobody`.
     pub unprivileged: bool,
+    /// The socket of an agent to use.
+    pub agent: Option<PathBuf>,
 }
 
 impl Arm {
     pub fn fixed(readahead: KiB) -> Arm {
-        Arm { readahead, trimtab: Vec::new(), unprivileged: false }
+        Arm { readahead, trimtab: Vec::new(), unprivileged: false, agent: None }
     }
 
     pub fn tuned(trimtab: &Path, readahead: KiB, flags: &[&str]) -> Arm {
         let words = [trimtab.into(), "run".into(), "--quiet".into()]
             .into_iter()
             .chain(flags.iter().map(OsString::from));
-        Arm { readahead, trimtab: words.collect(), unprivileged: false }
+        Arm { readahead, trimtab: words.collect(), unprivileged: false, agent: None }
     }
 }
 
@@ -94,8 +97,7 @@ impl Bed {
             ]);
         }
         let words = if arm.unprivileged {
-            let nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"].map(OsString::from);
-            limits.around([&nobody[..], &tuner, &job].concat())
+            limits.around([&as_user(NOBODY)[..], &tuner, &job].concat())
         } else {
             [tuner, limits.around(job)].concat()
         };
@@ -103,6 +105,7 @@ impl Bed {
         command
             .args(&words[1..])
             .env("XDG_STATE_HOME", state.path())
+            .env("TRIMTAB_AGENT", arm.agent.as_deref().unwrap_or("off".as_ref()))
             .env_remove("SUDO_UID")
             .current_dir(state.path());
         Ok(Prepared { command, state, _limits: limits })

@@ -47,8 +47,9 @@ pub const MAPPED_SCAN: Workload = Workload::Fio("fio mmap sequential", "--ioengi
 pub const READ_SCAN: Workload = Workload::Fio("fio read() sequential", "--ioengine=sync --rw=read --bs=16k");
 pub const PREAD_RANDOM: Workload =
     Workload::Fio("fio pread random", "--ioengine=psync --rw=randread --bs=4k");
+/// With a longer stride a run would reach the end of the file, and go round again in the cache.
 pub const PREAD_STRIDED: Workload =
-    Workload::Fio("fio pread strided", "--ioengine=psync --rw=read:252k --bs=4k");
+    Workload::Fio("fio pread strided", "--ioengine=psync --rw=read:60k --bs=4k");
 
 fn words(text: &str) -> Vec<OsString> {
     text.split_whitespace().map(OsString::from).collect()

@@ -1,5 +1,6 @@
 //! Every published figure comes from a section here, and stands in the docs between that section's markers.
 
+mod agent;
 mod assemblers;
 pub mod cores;
 mod cost_model;
@@ -44,6 +45,7 @@ const SECTIONS: &[Section] = &[
     ("overhead", readahead::overhead::run),
     ("guesses", readahead::models::offline),
     ("loop", readahead::models::in_the_loop),
+    ("agent", agent::measure),
     ("nfs", nfs::live),
     ("nfs-model", nfs::model),
     ("classifiers", learning::classifiers),

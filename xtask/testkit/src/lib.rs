@@ -1,6 +1,7 @@
 //! What trimtab's tests and benchmarks share. Internal.
 #![forbid(unsafe_code)]
 
+pub mod agent;
 pub mod cost_model;
 pub mod guest;
 pub mod mpi;

@@ -202,6 +202,13 @@ impl Steering {
         }
     }
 
+    /// While trials are not allowed, one may end but none begins.
+    pub fn allow_trials(&mut self, allowed: bool) {
+        if let Pilot::Verified(verified) = &mut self.pilot {
+            verified.allow_trials(allowed);
+        }
+    }
+
     /// Goes back to race and tries nothing until [`Self::resume`]. Samples are still counted in the accounts.
     pub fn stand_down(&mut self) {
         self.standing_down = true;
@@ -243,6 +250,11 @@ impl Steering {
             _ => self.accounts.add(0, settings, sample, |_| None),
         }
         events
+    }
+
+    /// The number of the present phase.
+    pub fn phase(&self) -> usize {
+        if let Pilot::Verified(verified) = &self.pilot { verified.phase() } else { 0 }
     }
 
     /// In the order in which the phases first ran.

@@ -64,6 +64,10 @@ impl Verified {
         self.control = None;
     }
 
+    pub fn allow_trials(&mut self, allowed: bool) {
+        self.controller.may_try = allowed;
+    }
+
     pub fn return_to_race(&mut self) {
         self.restart(self.race());
     }

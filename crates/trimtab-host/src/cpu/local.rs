@@ -178,10 +178,8 @@ impl LocalProcessors {
     /// For a job that is running. Its threads are moved.
     pub fn for_job(root: &Path, target: Target, journal: Rc<Journal>) -> Result<Self> {
         let mut tree = Tree::new(target);
-        // A root that is trimtab's own supervisor has the mask that the job was started with.
-        let masks =
-            tree.roots().into_iter().filter_map(|pid| CpuSet::of_thread(pid).ok()).collect::<Vec<_>>();
-        LocalProcessors::for_job_on(root, tree, masks.iter().flat_map(CpuSet::iter).collect(), journal)
+        let mask = tree.cpus();
+        LocalProcessors::for_job_on(root, tree, mask, journal)
     }
 
     /// The same for a job whose CPUs are known.

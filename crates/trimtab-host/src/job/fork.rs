@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 use std::fs::OpenOptions;
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -42,6 +43,19 @@ pub fn fork(body: impl FnOnce(UnixStream)) -> Result<Forked> {
         }
         pid => Ok(Forked { pid: pid as u32, line: ours }),
     }
+}
+
+/// The same, with no descriptor but its line and those in `kept`. `body` must use no other that is open already.
+pub fn fork_alone(kept: &[RawFd], body: impl FnOnce(UnixStream)) -> Result<Forked> {
+    fork(|line| {
+        let open = crate::process::numbered("/proc/self/fd".as_ref()).unwrap_or_default();
+        let is_needed = |fd: &RawFd| *fd == line.as_raw_fd() || kept.contains(fd);
+        for fd in open.into_iter().map(|fd| fd as RawFd).filter(|fd| !is_needed(fd)) {
+            // SAFETY: this is a fork that ends in _exit, so these descriptors' owners never use or drop them.
+            unsafe { libc::close(fd) };
+        }
+        body(line);
+    })
 }
 
 /// Changes what `ps`, `pkill` and `pkill -f` see of this process.

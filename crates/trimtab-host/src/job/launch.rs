@@ -36,6 +36,13 @@ pub enum Change {
     Stopped { signal: i32 },
 }
 
+/// Reaps the children that have ended, and says whether any are left.
+pub fn has_children() -> bool {
+    std::iter::repeat_with(|| wait(WaitOptions::NOHANG))
+        .find(|waited| !matches!(waited, Ok(Some(_))))
+        .is_some_and(|waited| waited.is_ok())
+}
+
 /// The next child that ended or stopped, without waiting.
 pub fn next_change() -> Option<(u32, Change)> {
     let (pid, status) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED).ok()??;

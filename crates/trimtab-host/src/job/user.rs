@@ -1,4 +1,4 @@
-//! The person behind `sudo`, as whom the job runs and the report is written.
+//! The person for whom root acts: the one behind `sudo`, or a caller of the agent.
 
 use std::ffi::CString;
 use std::path::PathBuf;
@@ -33,6 +33,12 @@ impl User {
         let name = CString::new(entry.name.as_str()).map_err(|_| unknown())?;
         let groups = unistd::getgrouplist(&name, Gid::from_raw(gid)).during("getgrouplist")?;
         Ok(Some(User { uid, gid, name: entry.name, home: entry.dir, groups }))
+    }
+
+    /// Known by ids alone, since a name service may stall. It serves for rights to files, not to start a job.
+    pub fn with_ids(uid: u32, gid: u32, groups: &[u32]) -> User {
+        let groups = groups.iter().copied().map(Gid::from_raw).collect();
+        User { uid, gid, name: uid.to_string(), home: "/".into(), groups }
     }
 
     /// Gives up root for good. It allocates nothing, so it may run between fork and exec.

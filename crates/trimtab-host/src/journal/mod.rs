@@ -3,6 +3,7 @@
 //! A run's journal is a folder with one file per entry, and a lock that its tuner holds for life. Whoever
 //! can take that lock may undo the entries. Nothing is synced, because no setting outlives a reboot.
 
+mod board;
 mod recover;
 mod store;
 mod undo;
@@ -13,6 +14,7 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+pub use board::Board;
 pub use recover::{Recovery, recover, recover_run};
 pub use store::{Reservations, Store};
 pub use undo::Undo;

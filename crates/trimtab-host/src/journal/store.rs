@@ -1,6 +1,7 @@
 //! Where journals live, and how their files are written and locked.
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -67,12 +68,7 @@ impl Store {
 
     /// Whether the named run's tuner, or someone restoring for it, is alive.
     pub(super) fn is_live(&self, run: &str) -> bool {
-        File::open(self.runs().join(run).join(super::LOCK)).is_ok_and(|lock| {
-            let mut range = byte(0);
-            // SAFETY: the descriptor is open, and `range` outlives the call.
-            let asked = unsafe { libc::fcntl(lock.as_raw_fd(), libc::F_OFD_GETLK, &mut range) };
-            asked != 0 || range.l_type != libc::F_UNLCK as libc::c_short
-        })
+        File::open(self.runs().join(run).join(super::LOCK)).is_ok_and(|lock| is_locked(&lock, 0..1))
     }
 
     /// One tuner at a time may have a knob of a process. The right lasts until the result is dropped.
@@ -92,12 +88,12 @@ impl Reservations {
     }
 }
 
-fn byte(offset: i64) -> libc::flock {
+fn range(kind: libc::c_int, bytes: Range<i64>) -> libc::flock {
     libc::flock {
-        l_type: libc::F_WRLCK as _,
+        l_type: kind as _,
         l_whence: libc::SEEK_SET as _,
-        l_start: offset,
-        l_len: 1,
+        l_start: bytes.start,
+        l_len: bytes.end - bytes.start,
         l_pid: 0,
     }
 }
@@ -107,9 +103,21 @@ pub(super) fn open_lock(path: &Path) -> Result<File> {
 }
 
 /// Such a lock dies with its holder, works across pid namespaces, and can be tested without being taken.
-pub(super) fn try_lock(file: &File, offset: i64) -> bool {
+pub(super) fn set_lock(file: &File, kind: libc::c_int, bytes: Range<i64>) -> bool {
     // SAFETY: the descriptor is open, and the range outlives the call.
-    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &byte(offset)) == 0 }
+    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &range(kind, bytes)) == 0 }
+}
+
+/// Whether another open of the file has a lock on any of these bytes.
+pub(super) fn is_locked(file: &File, bytes: Range<i64>) -> bool {
+    let mut found = range(libc::F_WRLCK, bytes);
+    // SAFETY: the descriptor is open, and `found` outlives the call.
+    let asked = unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_GETLK, &mut found) };
+    asked != 0 || found.l_type != libc::F_UNLCK as libc::c_short
+}
+
+pub(super) fn try_lock(file: &File, offset: i64) -> bool {
+    set_lock(file, libc::F_WRLCK, offset..offset + 1)
 }
 
 pub(super) fn lock_within(file: &File, patience: Duration) -> bool {

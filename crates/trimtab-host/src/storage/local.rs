@@ -86,7 +86,10 @@ impl LocalStorage {
     }
 
     fn readers(&mut self) -> Vec<Process> {
-        self.kernel.as_ref().map_or_else(|| self.faults.readers(), |kernel| kernel.readers())
+        let mut readers =
+            self.kernel.as_ref().map_or_else(|| self.faults.readers(), |kernel| kernel.readers());
+        readers.retain(|process| self.tree.admits(*process));
+        readers
     }
 }
 

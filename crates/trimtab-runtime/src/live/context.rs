@@ -1,6 +1,6 @@
 //! What the tuners of one run share: the journal, the job's counter, the record, and the turn to experiment.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::time::{Instant, SystemTime};
 
@@ -10,6 +10,9 @@ use trimtab_host::journal::{Journal, Store, Undo};
 use trimtab_host::progress::Counter;
 use trimtab_timeline::{Builder, ContainerId, Event, Extra, Seconds, State, Trace, TrackId};
 
+use super::neighbours::Neighbours;
+use super::schedule;
+use super::standing::Standing;
 use crate::Result;
 use crate::summary::{Action, Decision, Summary};
 
@@ -19,7 +22,9 @@ const MOST_DECISIONS: usize = 10_000;
 pub struct Context {
     pub journal: Rc<Journal>,
     pub target: Target,
-    pub counter: Option<Counter>,
+    /// One for each task, with what it showed when it was added.
+    counters: Vec<(Counter, u64)>,
+    pub neighbours: Neighbours,
     /// Present under `--mpi`.
     pub mpi: Option<trimtab_mpi::waiting::Monitor>,
     pub turn: Turn,
@@ -27,6 +32,8 @@ pub struct Context {
     job: ContainerId,
     started: Instant,
     decisions: Vec<Decision>,
+    counts: BTreeMap<Action, u64>,
+    latest: Option<Decision>,
     notes: Vec<String>,
 }
 
@@ -37,6 +44,12 @@ pub struct Lane {
     periods: TrackId<State>,
     decisions: TrackId<Event>,
     shown: Option<&'static str>,
+}
+
+impl Lane {
+    pub fn period(&self) -> Option<String> {
+        self.shown.map(str::to_owned)
+    }
 }
 
 impl Context {
@@ -51,13 +64,16 @@ impl Context {
         Ok(Context {
             journal,
             target,
-            counter,
+            counters: counter.into_iter().map(|counter| (counter, 0)).collect(),
+            neighbours: Neighbours::default(),
             mpi: None,
             turn: Turn::default(),
             timeline,
             job,
             started: Instant::now(),
             decisions: Vec::new(),
+            counts: BTreeMap::new(),
+            latest: None,
             notes: Vec::new(),
         })
     }
@@ -68,7 +84,13 @@ impl Context {
 
     /// The job's own count of work, if it has a counter.
     pub fn counted_work(&self) -> Option<u64> {
-        self.counter.as_ref()?.read().ok()
+        let counts =
+            self.counters.iter().filter_map(|(counter, base)| Some(counter.read().ok()?.wrapping_sub(*base)));
+        counts.reduce(u64::wrapping_add)
+    }
+
+    pub(super) fn add_counter(&mut self, counter: Counter) {
+        self.counters.extend(counter.read().map(|base| (counter, base)));
     }
 
     pub fn lane(&mut self, kind: &str, name: &str) -> Lane {
@@ -95,14 +117,22 @@ impl Context {
     pub fn decide(&mut self, lane: &Lane, action: Action, text: String) {
         let now = self.now();
         self.timeline.event(lane.decisions, now, text.as_str(), Extra::NONE);
+        let decision =
+            Decision { time_s: (now.0 * 1e3).round() / 1e3, subject: lane.name.clone(), action, text };
         if self.decisions.len() < MOST_DECISIONS {
-            self.decisions.push(Decision {
-                time_s: (now.0 * 1e3).round() / 1e3,
-                subject: lane.name.clone(),
-                action,
-                text,
-            });
+            self.decisions.push(decision.clone());
         }
+        *self.counts.entry(action).or_default() += 1;
+        self.latest = Some(decision);
+    }
+
+    /// Grows with every decision and every change of a setting.
+    pub(super) fn revision(&self) -> u64 {
+        self.counts.values().sum::<u64>() + self.turn.changes
+    }
+
+    pub(super) fn standing(&self) -> Standing {
+        Standing { decisions: self.counts.clone(), latest: self.latest.clone(), ..Standing::default() }
     }
 
     /// Adds a sentence to the summary, once.
@@ -129,12 +159,18 @@ pub struct Turn {
     /// The holder first.
     queue: VecDeque<Player>,
     changes: u64,
+    pub(super) among_nodes: bool,
 }
 
 impl Turn {
     pub fn join(&mut self) -> Player {
         self.players += 1;
         Player(self.players)
+    }
+
+    /// Whether a trial may begin now.
+    pub fn is_open(&self) -> bool {
+        !self.among_nodes || schedule::is_open(SystemTime::now())
     }
 
     /// Queues the player, and says whether it has the turn.

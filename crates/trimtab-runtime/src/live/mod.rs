@@ -3,25 +3,31 @@
 mod context;
 pub mod cpu;
 pub mod mpi;
+mod neighbours;
 pub mod nfs;
 mod pace;
 pub mod readahead;
+mod schedule;
+pub mod standing;
 
 use std::ffi::OsString;
 use std::os::fd::BorrowedFd;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use trimtab_host::Target;
 use trimtab_host::progress::Counter;
+use trimtab_host::{Target, Tree};
 use trimtab_timeline::Trace;
 
 use crate::Result;
 use crate::plan::Plan;
 use crate::raw::RawTuner;
-use crate::summary::{Exit, Summary, VERSION};
+use crate::summary::{Exit, Summary, VERSION, job_name};
 use crate::supervise::line::readable;
 pub(crate) use context::{Context, Lane, Player};
+use neighbours::Neighbours;
 pub(crate) use pace::Pace;
+use standing::Standing;
 
 /// Senses, decides and acts for one kind of knob.
 pub(crate) trait Tuner {
@@ -31,6 +37,8 @@ pub(crate) trait Tuner {
     fn waker(&self) -> Option<BorrowedFd<'_>> {
         None
     }
+    /// Adds what it has set at present.
+    fn show(&self, _standing: &mut Standing) {}
     /// Puts its settings back. The journal is replayed afterwards in any case.
     fn restore(&mut self, context: &mut Context) -> Result<()>;
     fn summarise(&mut self, context: &mut Context, summary: &mut Summary);
@@ -60,6 +68,7 @@ pub struct Live {
     /// Each with the time of its next step, until it is retired.
     tuners: Vec<(Box<dyn Tuner>, Option<Instant>)>,
     command: Vec<String>,
+    slurm_job: Option<u32>,
     started: jiff::Timestamp,
     /// Known once the journal has been replayed.
     restored: Option<bool>,
@@ -72,19 +81,61 @@ impl Live {
         target: Target,
         counter: Option<Counter>,
     ) -> Result<Live> {
-        let words: Vec<String> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let words = plan.job_name.clone().map_or(words, |name| vec![name]);
-        let name = Summary { command: words.clone(), ..Summary::default() }.job_name();
-        let mut context = Context::new(&name, target, counter)?;
+        let words = plan.shown_command(command);
+        let mut context = Context::new(&job_name(&words), target, counter)?;
+        context.turn.among_nodes = plan.among_nodes;
+        if plan.among_jobs {
+            let cpus = Tree::new(context.target.clone()).cpus();
+            context.neighbours = Neighbours::join(context.journal.store(), &cpus)?;
+        }
         let tuners = tuners(plan, command, &mut context).inspect_err(|_| drop(context.journal.close()))?;
         // The job has yet to start, and a very short one is never looked at.
         let first_step = Instant::now() + Duration::from_millis(30);
         let tuners = tuners.into_iter().map(|tuner| (tuner, Some(first_step))).collect();
-        Ok(Live { context, tuners, command: words, started: jiff::Timestamp::now(), restored: None })
+        Ok(Live {
+            context,
+            tuners,
+            command: words,
+            slurm_job: plan.slurm_job,
+            started: jiff::Timestamp::now(),
+            restored: None,
+        })
     }
 
     pub fn started(&self) -> jiff::Timestamp {
         self.started
+    }
+
+    pub fn job_name(&self) -> String {
+        job_name(&self.command)
+    }
+
+    /// Counts another task's work and waiting as the job's.
+    pub fn add_task(&mut self, counter: Option<Counter>, mpi_folder: Option<&Path>) {
+        counter.into_iter().for_each(|counter| self.context.add_counter(counter));
+        if let Some((monitor, folder)) = self.context.mpi.as_mut().zip(mpi_folder) {
+            monitor.follow(folder);
+        }
+    }
+
+    /// About how many jobs the agent tunes on this node.
+    pub fn set_jobs(&mut self, jobs: u32) {
+        self.context.neighbours.jobs = jobs;
+    }
+
+    pub fn note(&mut self, text: String) {
+        self.context.note(text);
+    }
+
+    /// Moves when the standing has changed.
+    pub fn revision(&self) -> u64 {
+        self.context.revision() + u64::from(self.restored.is_some())
+    }
+
+    pub fn standing(&self) -> Standing {
+        let mut standing = self.context.standing();
+        self.tuners.iter().filter(|(_, due)| due.is_some()).for_each(|(tuner, _)| tuner.show(&mut standing));
+        standing
     }
 
     pub fn until_due(&self) -> Option<Duration> {
@@ -119,6 +170,7 @@ impl Live {
         if self.restored.is_none() {
             self.tuners.iter_mut().for_each(|(tuner, due)| retire(tuner.as_mut(), due, &mut self.context));
             let problems = self.context.journal.close().problems;
+            self.context.neighbours = Neighbours::default();
             self.restored = Some(problems.is_empty());
             problems.into_iter().for_each(|problem| self.context.note(problem));
         }
@@ -130,6 +182,8 @@ impl Live {
         let mut summary = Summary {
             version: VERSION,
             command: self.command,
+            node: crate::node_name(),
+            slurm_job: self.slurm_job,
             started: self.started.strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
             seconds: end.0,
             exit,

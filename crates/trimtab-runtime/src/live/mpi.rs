@@ -54,7 +54,6 @@ impl MpiSummary {
 
 /// Sets nothing. It puts the waiting on the timeline and in the summary.
 pub struct MpiWatcher {
-    monitor: Monitor,
     pace: Pace,
     last: Option<(Waited, Seconds)>,
     track: TrackId<Sample>,
@@ -67,13 +66,13 @@ impl MpiWatcher {
         let lane = context.lane("Ranks", "MPI ranks");
         let track = context.timeline.variable(lane.container, "Waiting", "%", Scale::Linear);
         let pace = Pace::new(Duration::from_millis(300), 0.001);
-        MpiWatcher { monitor: Monitor::new(folder), pace, last: None, track, summary: MpiSummary::default() }
+        MpiWatcher { pace, last: None, track, summary: MpiSummary::default() }
     }
 }
 
 impl Tuner for MpiWatcher {
     fn step(&mut self, context: &mut Context) -> Result<Duration> {
-        if let Some(now) = self.pace.run(|| Waited::now(&mut self.monitor)) {
+        if let Some(now) = self.pace.run(|| context.mpi.as_mut().and_then(Waited::now)) {
             self.summary = MpiSummary {
                 ranks: self.summary.ranks.max(now.waits.ranks),
                 waited_s: now.waits.waited.as_secs_f64(),

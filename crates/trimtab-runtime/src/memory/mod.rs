@@ -7,9 +7,11 @@ mod store;
 #[cfg(test)]
 mod tests;
 
+use std::cell::RefCell;
 use std::ffi::OsString;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
+use std::rc::Rc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -28,21 +30,54 @@ use crate::{Result, folder, stall};
 pub(crate) struct Memory {
     user: Option<User>,
     command: Vec<OsString>,
+    lent: Option<Lent>,
+}
+
+/// What a caller remembers of a command, in the hands of the agent, which touches no file of the caller's.
+#[derive(Clone, Debug)]
+pub struct Lent {
+    given: Job,
+    now: Rc<RefCell<Job>>,
+}
+
+impl Lent {
+    pub(crate) fn new(job: Job) -> Result<Lent, String> {
+        job.check().map(|()| Lent { now: Rc::new(RefCell::new(job.clone())), given: job })
+    }
+
+    pub(crate) fn learned(&self) -> Option<Job> {
+        Some(self.now.borrow().clone()).filter(|now| *now != self.given)
+    }
 }
 
 impl Memory {
     /// `None` for a run that must neither learn nor be steered.
     pub fn of(plan: &Plan, command: &[OsString]) -> Option<Memory> {
-        (plan.uses_memory() && !command.is_empty())
-            .then(|| Memory { user: plan.user.clone(), command: command.to_vec() })
+        (plan.uses_memory() && !command.is_empty()).then(|| Memory {
+            user: plan.user.clone(),
+            command: command.to_vec(),
+            lent: plan.lent_memory.clone(),
+        })
     }
 
     pub fn recall(&self) -> Result<Job> {
+        if let Some(lent) = &self.lent {
+            return Ok(lent.now.borrow().clone());
+        }
         with_store(self.user.as_ref(), |store| store.read(&id(&self.command)))
+    }
+
+    /// Takes back what was lent.
+    pub fn replace(&self, learned: Job) -> Result<()> {
+        self.update(|job| *job = Job { version: job.version, id: job.id.clone(), ..learned })
     }
 
     /// A file that cannot be read is an error, and stays as it is.
     pub fn update(&self, change: impl FnOnce(&mut Job)) -> Result<()> {
+        if let Some(lent) = &self.lent {
+            change(&mut lent.now.borrow_mut());
+            return Ok(());
+        }
         with_store(self.user.as_ref(), |store| {
             let mut job = store.read(&id(&self.command))?;
             change(&mut job);

@@ -1,35 +1,41 @@
-//! The supervisor's hold on the tuner and the guardian.
+//! The processes that a supervisor works with: the guardian, and a tuner of its own or the agent's.
 
 use std::cell::Cell;
 use std::ffi::OsString;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use trimtab_host::job::signals::{self, Signals};
-use trimtab_host::job::{fork, retitle, silence};
-use trimtab_host::journal::{Store, recover_run};
+use trimtab_host::job::signals::Signals;
+use trimtab_host::job::{Forked, fork, retitle, silence};
 use trimtab_host::progress::Counter;
 use trimtab_host::{At, Process, Target};
 
-use super::line::{receive, send};
-use super::tuner::{Order, Ready, Report};
+use super::own::OwnTuner;
+use super::tuner::Report;
 use super::{Warn, guardian, tuner};
+use crate::Result;
+use crate::agent::client::Client;
 use crate::plan::Plan;
 use crate::summary::Exit;
-use crate::{Error, Result};
 
-/// A tuner that is silent for this long is killed, so that it never holds up the job or its exit status.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// Whoever tunes the job. Its failure never ends the job.
+pub trait Tuning {
+    /// An error keeps the job from starting.
+    fn begin(&mut self, target: Target) -> Result<()>;
+    /// Restores and tunes no more, although the job goes on.
+    fn stand_down(&self);
+    /// Readable if the tuning ends before it was asked to. `None` once it has.
+    fn life(&self) -> Option<BorrowedFd<'_>>;
+    /// Call this when `life` is readable.
+    fn lose(&mut self);
+    fn finish(self: Box<Self>, exit: Option<Exit>) -> Option<Report>;
+}
 
 pub struct Crew {
-    tuner: Process,
-    /// `None` once the tuner has died.
-    orders: Option<UnixStream>,
+    pub tuning: Box<dyn Tuning>,
     guardian: UnixStream,
     pub pids: Vec<u32>,
-    warn: Warn,
 }
 
 impl Crew {
@@ -42,6 +48,13 @@ impl Crew {
         scratch: Option<PathBuf>,
         warn: Warn,
     ) -> Result<Crew> {
+        if let Some(socket) = &plan.agent {
+            // Forked before the call, or it would keep the agent from noticing the supervisor's death.
+            let guardian = start_guardian(None, scratch, || ())?;
+            let client =
+                Client::new(socket, plan, command, counter.map(|counter| counter.path().to_owned()), warn);
+            return Ok(Crew { tuning: Box::new(client), guardian: guardian.line, pids: vec![guardian.pid] });
+        }
         let (life, life_of_tuner) = UnixStream::pair().during("socketpair")?;
         let forked = fork(|supervisor| {
             let _held_for_life = life_of_tuner;
@@ -49,69 +62,36 @@ impl Crew {
             let _ = (rustix::process::setsid(), silence(), retitle(c"trimtab-tuner"));
             tuner::tune(&supervisor, signals, plan, command, counter);
         })?;
-        let tuner = Process::find(forked.pid)?;
+        let process = Process::find(forked.pid)?;
         let orders = Cell::new(Some(forked.line));
-        let guardian = fork(|supervisor| {
-            // Otherwise the tuner would not notice the supervisor's death.
-            drop(orders.take());
-            // Without "trimtab" in its name it survives `pkill trimtab`, and does not take it for a group signal.
-            let _ = (silence(), retitle(c"tt-guardian"));
-            guardian::guard(&supervisor, tuner, &life);
-            scratch.map(std::fs::remove_file);
-        })?;
+        // With a copy of the line in the guardian, the tuner would not notice the supervisor's death.
+        let guardian = start_guardian(Some((process, &life)), scratch, || drop(orders.take()))?;
         Ok(Crew {
-            tuner,
-            orders: orders.take(),
+            tuning: Box::new(OwnTuner { process, orders: orders.take(), warn }),
             guardian: guardian.line,
-            pids: vec![tuner.pid, guardian.pid],
-            warn,
+            pids: vec![process.pid, guardian.pid],
         })
-    }
-
-    pub fn begin(&mut self, target: Target) -> Result<()> {
-        self.order(&Order::Begin(target));
-        match self.orders.as_ref().and_then(|line| receive::<Ready>(line, Some(PATIENCE))) {
-            Some(ready) => ready.map_err(Error::Refused)?.iter().for_each(|warning| (self.warn)(warning)),
-            None => self.lose_tuner(),
-        }
-        Ok(())
-    }
-
-    fn order(&self, order: &Order) {
-        self.orders.as_ref().inspect(|line| send(line, order));
-    }
-
-    pub fn stand_down(&self) {
-        self.order(&Order::StandDown);
-    }
-
-    /// Readable if the tuner dies.
-    pub fn tuner_life(&self) -> Option<BorrowedFd<'_>> {
-        self.orders.as_ref().map(AsFd::as_fd)
-    }
-
-    /// The guardian restores too, unless it was killed with the tuner.
-    pub fn lose_tuner(&mut self) {
-        self.orders = None;
-        if self.tuner.is_alive() {
-            signals::send(self.tuner.pid, signals::SIGKILL);
-        }
-        let problems = recover_run(&Store::of_this_node(), self.tuner).problems;
-        let state = if problems.is_empty() { "are restored" } else { "are NOT all restored" };
-        (self.warn)(&format!("the tuner died, so the job is not tuned from here on; its settings {state}"));
-        problems.iter().for_each(|problem| (self.warn)(problem));
     }
 
     pub fn group_got(&self, signal: i32) -> bool {
         guardian::saw(&self.guardian, signal)
     }
 
-    pub fn finish(mut self, exit: Option<Exit>) -> Option<Report> {
-        self.order(&Order::Finish(exit));
-        let report = receive(self.orders.as_ref()?, Some(PATIENCE));
-        if report.is_none() {
-            self.lose_tuner();
-        }
-        report
+    pub fn finish(self, exit: Option<Exit>) -> Option<Report> {
+        self.tuning.finish(exit)
     }
+}
+
+fn start_guardian(
+    tuner: Option<(Process, &UnixStream)>,
+    scratch: Option<PathBuf>,
+    let_go: impl FnOnce(),
+) -> Result<Forked> {
+    Ok(fork(|supervisor| {
+        let_go();
+        // Without "trimtab" in its name it survives `pkill trimtab`, and does not take it for a group signal.
+        let _ = (silence(), retitle(c"tt-guardian"));
+        guardian::guard(&supervisor, tuner);
+        scratch.map(std::fs::remove_file);
+    })?)
 }

@@ -16,13 +16,11 @@ const SIGNAL_SPREAD: Duration = Duration::from_millis(40);
 /// How long the tuner may take to end after the supervisor has died.
 const TUNER_PATIENCE: Duration = Duration::from_secs(10);
 
-/// `tuner_life` reads the end of the stream when the tuner dies.
-pub fn guard(supervisor: &UnixStream, tuner: Process, tuner_life: &UnixStream) {
-    let mut tuner_life = Some(tuner_life.as_fd());
+/// A tuner comes with a stream that ends when it dies. The agent looks after its own.
+pub fn guard(supervisor: &UnixStream, mut tuner: Option<(Process, &UnixStream)>) {
     loop {
-        let [asked, died] = readable([Some(supervisor.as_fd()), tuner_life], None);
-        if died {
-            tuner_life = None;
+        let [asked, died] = readable([Some(supervisor.as_fd()), tuner.map(|(_, life)| life.as_fd())], None);
+        if let Some((tuner, _)) = tuner.take_if(|_| died) {
             recover_run(&Store::of_this_node(), tuner);
         }
         if asked {
@@ -30,8 +28,8 @@ pub fn guard(supervisor: &UnixStream, tuner: Process, tuner_life: &UnixStream) {
             send(supervisor, &signals::arrives(signal, SIGNAL_SPREAD));
         }
     }
-    if tuner_life.is_some() {
-        if readable([tuner_life], Some(TUNER_PATIENCE)) == [false] && tuner.is_alive() {
+    if let Some((tuner, life)) = tuner {
+        if readable([Some(life.as_fd())], Some(TUNER_PATIENCE)) == [false] && tuner.is_alive() {
             signals::send(tuner.pid, signals::SIGKILL);
         }
         recover_run(&Store::of_this_node(), tuner);

@@ -4,6 +4,7 @@
 mod crew;
 mod guardian;
 pub(crate) mod line;
+mod own;
 pub(crate) mod relay;
 mod tuner;
 
@@ -12,10 +13,12 @@ use std::os::fd::AsFd;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+pub(crate) use crew::Tuning;
 use trimtab_host::job::signals::{self, SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, Signals};
 use trimtab_host::job::{self, Change, User};
 use trimtab_host::progress::{self, Counter};
 use trimtab_host::{Process, Target, Tree};
+pub(crate) use tuner::Order;
 pub use tuner::Report;
 
 use crate::plan::Plan;
@@ -31,7 +34,7 @@ pub type Warn = fn(&str);
 #[derive(Debug, serde::Serialize, serde::Deserialize)]
 pub struct Outcome {
     pub exit: Exit,
-    /// `None` if the tuner died.
+    /// `None` if the job ran untuned, the tuner died, or another task gets the report.
     pub report: Option<Report>,
 }
 
@@ -57,7 +60,7 @@ pub fn run(plan: &Plan, command: &[OsString], warn: Warn) -> Result<Outcome> {
         let mut crew = hired.inspect_err(|error| warn(&format!("the job runs untuned: {error}"))).ok();
         if let Some(crew) = &mut crew {
             let except = crew.pids.iter().copied().chain(relay.as_ref().map(Relay::pid)).collect();
-            crew.begin(Target::Below { supervisor: Process::current()?, except })?;
+            crew.tuning.begin(Target::Below { supervisor: Process::current()?, except })?;
         }
         // Even if these went to the whole group, the job was not there to get them.
         let early: Vec<i32> = std::iter::from_fn(|| signals.take()).map(|got| got.signal).collect();
@@ -114,7 +117,7 @@ fn watch_over(job: u32, signals: &Signals, mut crew: Option<&mut Crew>) -> Exit 
     let (mut asked_to_stop, mut stopped_by) = (false, None);
     loop {
         let [_, tuner_died] =
-            readable([Some(signals.as_fd()), crew.as_ref().and_then(|crew| crew.tuner_life())], None);
+            readable([Some(signals.as_fd()), crew.as_ref().and_then(|crew| crew.tuning.life())], None);
         while let Some(got) = signals.take() {
             if got.signal == SIGCHLD {
                 continue;
@@ -125,7 +128,7 @@ fn watch_over(job: u32, signals: &Signals, mut crew: Option<&mut Crew>) -> Exit 
                 _ => {}
             }
             if tuner::is_ending(got.signal) {
-                crew.as_ref().inspect(|crew| crew.stand_down());
+                crew.as_ref().inspect(|crew| crew.tuning.stand_down());
             }
             let to_group = crew.as_ref().map_or(got.sender == 0, |crew| crew.group_got(got.signal));
             if got.sender != job && !(to_group && signals::shares_group(job)) {
@@ -144,13 +147,14 @@ fn watch_over(job: u32, signals: &Signals, mut crew: Option<&mut Crew>) -> Exit 
             signals::suffer(signal);
         }
         if let Some(crew) = crew.as_mut().filter(|_| tuner_died) {
-            crew.lose_tuner();
+            crew.tuning.lose();
         }
     }
 }
 
 /// Tunes processes that are running already, until they end, `limit` has passed or a signal says so.
 pub fn attach(plan: &Plan, target: Target, limit: Option<Duration>, warn: Warn) -> Result<Option<Report>> {
+    let plan = &plan.clone().with_tuner(warn);
     crate::stall::guarded(|| plan.check())?;
     let mut tree = Tree::new(target.clone());
     let first = tree.processes().iter().copied().min_by_key(|process| process.start);
@@ -159,23 +163,23 @@ pub fn attach(plan: &Plan, target: Target, limit: Option<Duration>, warn: Warn) 
     let counter = tree.processes().iter().find_map(|process| Counter::of(*process));
     let signals = Signals::catch(&signals::catchable())?;
     let mut crew = Crew::hire(plan, &command, &signals, counter, None, warn)?;
-    crew.begin(target.clone())?;
+    crew.tuning.begin(target.clone())?;
 
     let life = if let Target::Process(root) = target { root.pidfd().ok() } else { None };
     let started = Instant::now();
     while tree.is_running()
-        && crew.tuner_life().is_some()
+        && crew.tuning.life().is_some()
         && limit.is_none_or(|limit| started.elapsed() < limit)
     {
         let left = limit.map(|limit| limit.saturating_sub(started.elapsed()));
         let patience = left.into_iter().chain(life.is_none().then_some(Duration::from_secs(1))).min();
         let [_, tuner_died, _] =
-            readable([Some(signals.as_fd()), crew.tuner_life(), life.as_ref().map(AsFd::as_fd)], patience);
+            readable([Some(signals.as_fd()), crew.tuning.life(), life.as_ref().map(AsFd::as_fd)], patience);
         if std::iter::from_fn(|| signals.take()).any(|got| tuner::is_ending(got.signal)) {
             break;
         }
         if tuner_died {
-            crew.lose_tuner();
+            crew.tuning.lose();
         }
     }
     Ok(crew.finish(None))

@@ -12,6 +12,7 @@ use trimtab_host::journal::{Store, recover};
 use trimtab_host::progress::Counter;
 
 use super::line::{readable_or_woken, receive, send};
+use crate::folder::Files;
 use crate::live::Live;
 use crate::plan::Plan;
 use crate::summary::{Exit, Summary};
@@ -34,6 +35,27 @@ pub struct Report {
     pub summary: Summary,
     /// `None` if it could not be written; a note in the summary says why.
     pub folder: Option<PathBuf>,
+}
+
+impl Report {
+    /// Writes the run's folder for its user.
+    pub(crate) fn keep(plan: &Plan, files: Files, started: jiff::Timestamp) -> Report {
+        let write = || {
+            let place = match &plan.out {
+                // The nodes of a job are all given the same folder.
+                Some(out) if plan.among_nodes => out.join(crate::node_name()),
+                Some(out) => out.clone(),
+                None => folder::fresh(plan.user.as_ref(), started)?,
+            };
+            files.write(&place).map(|()| place)
+        };
+        let written = stall::guarded(|| plan.as_user(write));
+        let mut summary = files.summary;
+        let folder = written
+            .inspect_err(|error| summary.notes.push(format!("The report could not be written: {error}.")))
+            .ok();
+        Report { summary, folder }
+    }
 }
 
 pub fn tune(
@@ -67,15 +89,8 @@ pub fn tune(
     // The job's own mounts are read-only, and the report and the memory may lie under one.
     let _ = plan.nfs.outside.as_ref().map(|outside| outside.return_to());
     let started = live.started();
-    let (mut summary, trace) = live.finish(exit);
-    let write = || {
-        let place = plan.out.clone().map_or_else(|| folder::fresh(plan.user.as_ref(), started), Ok)?;
-        folder::write(&place, &summary, &trace).map(|()| place)
-    };
-    let folder = stall::guarded(|| plan.as_user(write))
-        .inspect_err(|error| summary.notes.push(format!("The report could not be written: {error}.")))
-        .ok();
-    send(supervisor, &Report { summary, folder });
+    let (summary, trace) = live.finish(exit);
+    send(supervisor, &Report::keep(plan, Files::render(summary, &trace), started));
 }
 
 pub fn is_ending(signal: i32) -> bool {

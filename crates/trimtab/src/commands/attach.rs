@@ -1,11 +1,10 @@
 //! `trimtab attach`: tune a running process tree, service or container.
 
-use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::path::PathBuf;
+use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use trimtab_host::scratch::tool;
+use anyhow::{Context, Result, bail};
 use trimtab_host::{Process, Target};
 use trimtab_runtime::supervise;
 
@@ -61,26 +60,9 @@ impl Which {
             (Some(pid), ..) => Ok(Target::Process(
                 Process::find(pid).ok().with_context(|| format!("there is no process {pid}"))?,
             )),
-            (_, Some(path), _) => cgroup(path),
-            (.., Some(unit)) => {
-                let path = tool(Command::new("systemctl").args([
-                    "show",
-                    "--property=ControlGroup",
-                    "--value",
-                    "--",
-                    unit,
-                ]))?;
-                ensure!(!path.is_empty(), "the unit {unit} is not running");
-                cgroup(Path::new(&path))
-            }
+            (_, Some(path), _) => Ok(Target::find_cgroup(path)?),
+            (.., Some(unit)) => Ok(Target::unit(unit)?),
             _ => bail!("name a process, a cgroup or a unit"),
         }
     }
-}
-
-fn cgroup(path: &Path) -> Result<Target> {
-    let inside = path.strip_prefix("/").unwrap_or(path);
-    let roots = ["", "unified", "systemd"].map(|tree| Path::new("/sys/fs/cgroup").join(tree).join(inside));
-    let found = [path.to_owned()].into_iter().chain(roots).find_map(|folder| Target::cgroup(&folder).ok());
-    found.with_context(|| format!("there is no cgroup {}", path.display()))
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use trimtab_control::{Goal, Policy, parse_slowdown};
-use trimtab_runtime::plan::{Plan, PowerModel, parse_watts};
+use trimtab_runtime::plan::{DEFAULT_SLOWDOWN, Plan, PowerModel, parse_watts};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum GoalFlag {
@@ -32,9 +32,9 @@ pub struct CpuArgs {
     /// What to tune [default: io, and cpu too with another goal, a --policy or a sweep's model].
     #[arg(long, value_enum, ignore_case = true, value_delimiter = ',', value_name = "KNOBS")]
     tune: Vec<Tune>,
-    /// How much longer the whole run may take for CPU tuning, probes included.
-    #[arg(long, value_name = "PERCENT", default_value = "10%", value_parser = parse_slowdown)]
-    max_slowdown: f64,
+    /// How much longer the whole run may take for CPU tuning, probes included [default: 10%].
+    #[arg(long, value_name = "PERCENT", value_parser = parse_slowdown)]
+    max_slowdown: Option<f64>,
     /// How CPU settings are chosen [default: verified].
     #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(Policy::NAMES).try_map(|name| name.parse::<Policy>()))]
     policy: Option<Policy>,
@@ -60,7 +60,8 @@ impl CpuArgs {
             GoalFlag::Edp => Goal::Edp,
         };
         cpu.policy = self.policy.unwrap_or_default();
-        cpu.max_slowdown = Some(self.max_slowdown);
+        cpu.max_slowdown = self.max_slowdown.or(Some(DEFAULT_SLOWDOWN));
+        cpu.slowdown_is_given = self.max_slowdown.is_some();
         cpu.base_watts = self.base_power;
         cpu.power_model = self.power_model;
         plan.readahead.off = !self.tune.is_empty() && !self.tune.contains(&Tune::Io);

@@ -1,5 +1,6 @@
 //! One module per subcommand.
 
+mod agent;
 mod attach;
 mod compare;
 mod cpu_flags;
@@ -52,6 +53,8 @@ pub enum Command {
     Replay(replay::Args),
     /// Inspect, sign and verify models.
     Model(model::Args),
+    /// Tune for users without root, for Slurm and for services: the node's service.
+    Agent(agent::Args),
     /// Benchmark a network and model what its messages cost.
     #[command(subcommand)]
     Net(net::Command),
@@ -76,6 +79,7 @@ impl Command {
             Command::Train(args) => train::run(&args),
             Command::Replay(args) => replay::run(&args),
             Command::Model(args) => model::run(&args),
+            Command::Agent(args) => agent::run(&args),
             Command::Net(command) => command.run(),
             Command::Trace(command) => command.run(),
         }

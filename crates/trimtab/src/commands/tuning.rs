@@ -100,7 +100,7 @@ impl TuningArgs {
             ScopeFlag::Device => Scope::Device,
         };
         plan.readahead.learning = self.learning()?;
-        self.model.iter().try_for_each(|path| plan.use_model(path))?;
+        self.model.iter().for_each(|path| plan.ask_for_model(path));
         self.cpu.add_to(&mut plan)?;
         if let Some(launch) = launch {
             match launch.readahead {

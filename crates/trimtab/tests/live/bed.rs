@@ -94,7 +94,11 @@ impl Bed {
             .args(words)
             .env("XDG_STATE_HOME", self.home.path())
             .env("TRIMTAB_RUN_DIR", self.home.path().join("journals"));
-        command.env_remove("SUDO_UID").current_dir(self.home.path()).stdin(Stdio::null());
+        command
+            .env("TRIMTAB_AGENT", "off")
+            .env_remove("SUDO_UID")
+            .current_dir(self.home.path())
+            .stdin(Stdio::null());
         command
     }
 

@@ -1,6 +1,7 @@
 //! Readahead on real disks, cgroups and kernels. Every test makes its own loop device.
 #![allow(clippy::unwrap_used)]
 
+mod agent;
 mod bed;
 mod guests;
 mod leaving_alone;
@@ -16,6 +17,7 @@ const AT_ONCE: usize = 5;
 fn main() -> std::process::ExitCode {
     let trials = [
         guests::trials(),
+        agent::trials(),
         nfs::trials(),
         memory::trials(),
         tuning::trials(),

@@ -12,8 +12,8 @@ use super::stats::{median, verdict};
 use crate::bed::workload::*;
 use crate::bed::{Arm, Bed, DEFAULT, Profile, each_case};
 
-const PAIRS: usize = 3;
-const CAPPED_S: f64 = 15.0;
+pub const PAIRS: usize = 3;
+pub const CAPPED_S: f64 = 15.0;
 const UNCAPPED_S: f64 = 10.0;
 const SWEEP_KIB: [u32; 8] = [4, 16, 32, 64, 128, 512, 2048, 4096];
 
@@ -21,14 +21,14 @@ const MIXED_READ: Workload = Workload::Reader("a read() scan beside random mappe
 const MIXED_MAP: Workload = Workload::Reader("a mapped scan beside random mapped reads", "mixed-map:%");
 const RANDOM: Workload = Workload::Reader("random mapped reads", "random:%");
 
-struct Paired {
-    baseline: f64,
-    tuned: f64,
-    ratio: Ratio,
+pub struct Paired {
+    pub baseline: f64,
+    pub tuned: f64,
+    pub ratio: Ratio,
 }
 
 /// Each arm goes first in every other pair.
-fn paired(bed: &Bed, workload: Workload, seconds: f64, pairs: usize, arms: [&Arm; 2]) -> Result<Paired> {
+pub fn paired(bed: &Bed, workload: Workload, seconds: f64, pairs: usize, arms: [&Arm; 2]) -> Result<Paired> {
     let mut rates = [Vec::new(), Vec::new()];
     for side in (0..pairs).flat_map(|pair| [pair % 2, 1 - pair % 2]) {
         rates[side].push(bed.rate(workload, seconds, arms[side])?);
@@ -124,10 +124,13 @@ pub fn harmless(args: &Args) -> Result<String> {
     const SHORT_PAIRS: usize = 5;
     const SHORT_S: f64 = 2.0;
     let cases = [Workload::Cached, PREAD_RANDOM, Workload::DbAdvised, Workload::Cpu];
-    let rows = each_case(Profile::Uncapped, &cases, |bed, &workload| {
+    let measure = |bed: &Bed, &workload: &Workload| {
         let measured =
             paired(bed, workload, SHORT_S, SHORT_PAIRS, [&Arm::fixed(DEFAULT), &tuned(args, DEFAULT)?])?;
-        Ok(row(&workload.name(), "untuned", &measured, 0.98))
-    })?;
-    Ok(table(rows, &format!("uncapped disk, {SHORT_PAIRS} pairs of {SHORT_S} s")))
+        Ok(row(&format!("{}, {}", workload.name(), bed.profile.name()), "untuned", &measured, 0.98))
+    };
+    let mut rows = each_case(Profile::Uncapped, &cases, measure)?;
+    // An uncapped virtual disk varies too much to show 2%, so those that read it run on the capped one too.
+    rows.extend(each_case(Profile::Capped, &[PREAD_RANDOM, Workload::DbAdvised], measure)?);
+    Ok(table(rows, &format!("{SHORT_PAIRS} pairs of {SHORT_S} s")))
 }

@@ -29,7 +29,7 @@ fn own_processes(supervisor: u32) -> Result<Vec<Process>> {
 }
 
 /// Sums the number after `key` in a file of each process.
-fn total(processes: &[Process], file: &str, key: &str) -> Result<f64> {
+pub fn total(processes: &[Process], file: &str, key: &str) -> Result<f64> {
     let one = |process: &Process| {
         let text = std::fs::read_to_string(process.path(file))?;
         text.lines()

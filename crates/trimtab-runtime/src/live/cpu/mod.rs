@@ -9,7 +9,7 @@ mod record;
 pub mod summary;
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use trimtab_control::{Decision, Event, Goal, Policy, Sample};
 use trimtab_host::cpu::{
@@ -18,6 +18,7 @@ use trimtab_host::cpu::{
 use trimtab_timeline::Seconds;
 
 use super::mpi::Waited;
+use super::standing::{CpuStanding, Standing};
 use super::{Context, Pace, Player, Tuner};
 use crate::Result;
 use crate::plan::Plan;
@@ -79,6 +80,7 @@ pub struct CpuTuner {
     player: Player,
     in_trial: bool,
     standing_down: bool,
+    near_time_limit: bool,
 }
 
 impl CpuTuner {
@@ -114,8 +116,13 @@ impl CpuTuner {
             player: context.turn.join(),
             in_trial: false,
             standing_down: false,
+            near_time_limit: false,
         };
+        tuner.check_time_limit(context);
         tuner.choose_pilot()?;
+        if context.neighbours.share_cpus() {
+            tuner.give_way(context, false);
+        }
         tuner.act(context)?;
         if tuner.setting != tuner.abilities.offer.race() {
             tuner.record.say(
@@ -150,8 +157,18 @@ impl CpuTuner {
             .knobs
             .keys()
             .copied()
-            .filter(|knob| self.plan.tune && may_turn(knob) && is_ours(knob))
+            .filter(|knob| self.plan.tune && !self.near_time_limit && !self.plan.forbidden.contains(knob))
+            .filter(|knob| may_turn(knob) && is_ours(knob))
             .collect()
+    }
+
+    fn check_time_limit(&mut self, context: &mut Context) {
+        let is_near = self.plan.tune && self.plan.race_at.is_some_and(|at| SystemTime::now() >= at);
+        if is_near && !std::mem::replace(&mut self.near_time_limit, true) {
+            let text = "The job's time limit is near, so its CPUs run untuned from here on.";
+            self.record.say(context, Action::Settle, text.into());
+            context.note(text.into());
+        }
     }
 
     fn choose_pilot(&mut self) -> Result<()> {
@@ -224,6 +241,7 @@ impl CpuTuner {
     /// Returns whether a trial ended.
     fn decide(&mut self, context: &mut Context, sample: &Sample, features: &[(&str, f64)]) -> bool {
         let mut concluded = false;
+        self.pilot.steering.allow_trials(context.turn.is_open());
         for event in self.pilot.steering.observe(sample, features) {
             match event {
                 Event::Decision(Decision::Try { .. }) => self.in_trial = true,
@@ -236,12 +254,12 @@ impl CpuTuner {
 
     /// Runs at race while another tuner experiments, or other programs share the meter and the clock.
     fn give_way(&mut self, context: &mut Context, mid_trial: bool) {
-        let shares = self.pilot.knobs.iter().any(|knob| knob.is_shared())
-            || (self.plan.goal != Goal::Time && self.abilities.meter.is_ok());
+        let turns_shared = self.pilot.knobs.iter().any(|knob| knob.is_shared());
+        let shares = turns_shared || (self.plan.goal != Goal::Time && self.abilities.meter.is_ok());
         if shares {
             self.crowd.watch(self.processors.as_mut(), &self.mark.reading, self.abilities.given.len());
         }
-        let crowded = shares && self.crowd.is_present;
+        let crowded = (shares && self.crowd.is_present) || (turns_shared && context.neighbours.share_cpus());
         if crowded {
             context.note(
                 "Other programs used the job's CPUs for a time. CPUs were not tuned then, and the meter counts them \
@@ -308,6 +326,11 @@ impl CpuTuner {
         if let Some(missing) = offer.withheld.get(&Knob::FreqMhz).filter(|_| self.plan.goal != Goal::Time) {
             notes.push(format!("Frequency was not tuned: {missing}."));
         }
+        let forbidden = offer.knobs.keys().filter(|knob| self.plan.forbidden.contains(knob));
+        let forbidden: Vec<_> = forbidden.map(|knob| knob.name()).collect();
+        if !forbidden.is_empty() && self.plan.goal != Goal::Time {
+            notes.push(format!("This node's policy keeps {} out of play.", forbidden.join(", ")));
+        }
         let names: Vec<_> = self.knobs_in_play().into_iter().map(Knob::name).collect();
         if self.observe && !names.is_empty() {
             notes.push(format!("Without --observe, trimtab would tune {}.", names.join(", ")));
@@ -355,10 +378,28 @@ impl Tuner for CpuTuner {
             self.in_trial = false;
             false
         };
+        self.check_time_limit(context);
         self.choose_pilot()?;
         self.give_way(context, mid_trial);
         self.act(context)?;
-        Ok(self.shortest_period().saturating_sub(self.mark.at.elapsed()))
+        let sleep = self.shortest_period().saturating_sub(self.mark.at.elapsed());
+        let is_idle = self.pilot.knobs.is_empty() || self.standing_down;
+        Ok(if is_idle { context.neighbours.unhurried(sleep) } else { sleep })
+    }
+
+    fn show(&self, standing: &mut Standing) {
+        let number = self.phases.len() + self.pilot.steering.phase() + 1;
+        let phases =
+            if self.pilot.knobs.is_empty() { Vec::new() } else { self.pilot.phases(self.phases.len()) };
+        let phase = phases.iter().find(|phase| phase.number == number);
+        standing.cpu = Some(CpuStanding {
+            phase: phase.map(|phase| phase.number),
+            setting: self.setting.clone(),
+            period: self.record.shown_period(),
+            energy: self.power.as_ref().and_then(|power| power.total(&self.first, &self.mark.reading)),
+            estimated_time_ratio: phase.and_then(|phase| phase.estimated_time_ratio),
+            estimated_energy_ratio: phase.and_then(|phase| phase.estimated_energy_ratio),
+        });
     }
 
     fn restore(&mut self, context: &mut Context) -> Result<()> {

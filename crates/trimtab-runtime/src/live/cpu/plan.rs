@@ -1,9 +1,15 @@
 //! What the user asked of the CPU tuner.
 
+use std::collections::BTreeSet;
+use std::fmt;
 use std::str::FromStr;
+use std::time::SystemTime;
 
 use trimtab_control::{Goal, Policy};
+use trimtab_host::cpu::Knob;
 use trimtab_learn::sweep::SweepModel;
+
+pub const DEFAULT_SLOWDOWN: f64 = 0.1;
 
 #[derive(Clone, Debug, Default)]
 pub struct CpuPlan {
@@ -12,6 +18,12 @@ pub struct CpuPlan {
     pub goal: Goal,
     pub policy: Policy,
     pub max_slowdown: Option<f64>,
+    /// The agent lowers the default to fit its policy, but refuses a value that was asked for.
+    pub slowdown_is_given: bool,
+    /// Knobs that the node's policy keeps out of play.
+    pub forbidden: BTreeSet<Knob>,
+    /// From then on the CPUs run untuned, since the job's time limit is near.
+    pub race_at: Option<SystemTime>,
     pub model: Option<SweepModel>,
     /// What the meter leaves out.
     pub base_watts: f64,
@@ -40,6 +52,12 @@ impl PowerModel {
     /// `speed` is the frequency as a share of the highest.
     pub(super) fn joules(self, seconds: f64, cpu_seconds: f64, speed: f64) -> f64 {
         self.idle_watts * seconds + self.cpu_watts * cpu_seconds * speed.powf(Self::FREQUENCY_EXPONENT)
+    }
+}
+
+impl fmt::Display for PowerModel {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{},{}", self.idle_watts, self.cpu_watts)
     }
 }
 

@@ -22,6 +22,10 @@ impl Record {
         Record { lane: context.lane("Processors", "CPUs"), goal, label, shown: None }
     }
 
+    pub fn shown_period(&self) -> Option<String> {
+        self.lane.period()
+    }
+
     fn plot(&self, context: &mut Context, (name, unit): (&str, &str), at: Seconds, value: f64) {
         let track = context.timeline.variable(self.lane.container, name, unit, Scale::Linear);
         context.timeline.sample(track, at, value);

@@ -98,7 +98,7 @@ fn exports(tree: &mut Tree, only: &BTreeSet<u64>) -> Vec<Export> {
 impl Tuner for NfsTuner {
     fn step(&mut self, context: &mut Context) -> Result<Duration> {
         if !nfs::is_loaded() {
-            return Ok(WITHOUT_NFS);
+            return Ok(context.neighbours.unhurried(WITHOUT_NFS));
         }
         let mut busy = self.sampling.run(|| self.meter.sample(exports(&mut self.tree, &self.only)));
         busy.retain(|(_, interval)| interval.is_active());
@@ -116,7 +116,7 @@ impl Tuner for NfsTuner {
             watched.add(&interval, self.advises);
             watched.plot(&interval, context);
         }
-        Ok(self.sampling.interval())
+        Ok(context.neighbours.unhurried(self.sampling.interval()))
     }
 
     fn restore(&mut self, _: &mut Context) -> Result<()> {

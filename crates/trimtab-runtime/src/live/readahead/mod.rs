@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 
 use trimtab_host::storage::{Abilities, Bypass, Disk, FileId, KiB, LocalStorage, Reach, Storage};
 
+use super::standing::Standing;
 use super::{Context, Pace, Tuner};
 use crate::Result;
 use crate::plan::{Plan, Scope};
@@ -39,6 +40,8 @@ const SHORT_INTERVAL: Duration = Duration::from_millis(200);
 const SETTLE_SLICE: Duration = Duration::from_millis(100);
 /// Quiet for this long, the sensor is detached.
 const QUIET_S: f64 = 1.5;
+/// A job keeps a scarce sensor for at least this long, in which its streams are told apart.
+const LEAST_WATCH: Duration = Duration::from_secs(2);
 const MOST_BYPASSES: usize = 4;
 
 pub struct ReadaheadTuner {
@@ -48,7 +51,10 @@ pub struct ReadaheadTuner {
     adviser: Adviser,
     gate: Gate,
     watch: Option<Watch>,
-    dozing_since: Instant,
+    /// When the sensor was last attached or detached.
+    switched: Instant,
+    /// Until when the sensor is left to other jobs.
+    absent_until: Instant,
     files: Files,
     streams: BTreeMap<StreamKey, Stream>,
     sampling: Pace,
@@ -88,7 +94,8 @@ impl ReadaheadTuner {
             adviser: Adviser::new(plan, context),
             gate: Gate::new(),
             watch: None,
-            dozing_since: Instant::now(),
+            switched: Instant::now(),
+            absent_until: Instant::now(),
             files: Files::new(),
             streams: BTreeMap::new(),
             sampling: Pace::new(INTERVAL, 0.001),
@@ -111,7 +118,8 @@ impl ReadaheadTuner {
 
     fn wake(&mut self, context: &Context) -> Result<()> {
         self.abilities = Some(self.storage.watch()?);
-        let unwatched = self.dozing_since.elapsed().min(Duration::from_secs(10));
+        let unwatched =
+            std::mem::replace(&mut self.switched, Instant::now()).elapsed().min(Duration::from_secs(10));
         self.files.excuse(unwatched);
         self.streams.values_mut().for_each(|stream| stream.ladder().pass(unwatched.as_secs_f64()));
         self.files.absorb(self.storage.sample()?);
@@ -124,8 +132,10 @@ impl ReadaheadTuner {
     fn doze(&mut self, context: &mut Context, nap: Option<Duration>) {
         self.storage.doze();
         self.gate.close(nap);
-        (self.watch, self.dozing_since) = (None, Instant::now());
+        context.neighbours.leave_sensor();
+        (self.watch, self.switched) = (None, Instant::now());
         if nap.is_none() {
+            context.neighbours.stop_reading();
             self.streams.values_mut().for_each(|stream| stream.pause(context));
         }
     }
@@ -137,10 +147,9 @@ impl ReadaheadTuner {
             let (Some(key), Some(info)) = (&file.stream, &file.info) else { continue };
             let at_launch = self.plan.readahead.at_launch.filter(|_| self.held.contains_key(&key.disk));
             let Some(untuned) = at_launch.or(info.untuned) else { continue };
-            let stream = self
-                .streams
-                .entry(key.clone())
-                .or_insert_with(|| Stream::new(key.clone(), untuned, seconds, context));
+            let stream = self.streams.entry(key.clone()).or_insert_with(|| {
+                Stream::new(key.clone(), untuned, self.plan.readahead.sizes.as_ref(), seconds, context)
+            });
             let follows_disk =
                 by_device && info.reach == Reach::Closed && self.held.get(&key.disk) != Some(&None);
             stream.interval.add(&file.fresh, info.reach == Reach::Open || follows_disk);
@@ -154,8 +163,21 @@ impl ReadaheadTuner {
         }
     }
 
+    fn share_disks(&mut self, context: &mut Context) {
+        let mut reading = BTreeMap::<Disk, bool>::new();
+        for stream in self.streams.values().filter(|stream| stream.is_complete()) {
+            *reading.entry(stream.key.disk.clone()).or_default() |= stream.is_active();
+        }
+        for (disk, reading) in reading {
+            let shared = context.neighbours.share_disk(&disk, reading);
+            let streams = self.streams.values_mut().filter(|stream| stream.key.disk == disk);
+            streams.for_each(|stream| stream.share_disk(shared, context));
+        }
+    }
+
     fn judge(&mut self, context: &mut Context) {
         let observing = self.is_observing();
+        self.share_disks(context);
         let mut complete: Vec<&mut Stream> =
             self.streams.values_mut().filter(|stream| stream.is_complete()).collect();
         // The stream that fetches most has most to gain, and gets the first turn.
@@ -284,12 +306,25 @@ impl ReadaheadTuner {
         let quiet_s = if reading { 0.0 } else { before.quiet_s + seconds };
         let changes = settle.is_none().then(|| context.turn.changes());
         self.watch = Some(Watch { sampled, counted, changes, quiet_s });
-        let busy = self.is_experimenting() || context.turn.is_taken() || self.plan.readahead.record.is_some();
+        let experiments_on =
+            |disk: &Disk| self.streams.values().any(|one| one.key.disk == *disk && one.is_experimenting());
+        context.neighbours.keep_turns(experiments_on);
+        let waiting = self.streams.values().any(|stream| stream.waiting);
+        let busy = self.is_experimenting()
+            || waiting
+            || context.turn.is_taken()
+            || self.plan.readahead.record.is_some();
         let shifting = self.streams.values_mut().any(|stream| stream.ladder().is_shifting());
         if quiet_s >= QUIET_S {
             self.doze(context, None);
         } else if let Some(nap) = Gate::nap_after(events, seconds).filter(|_| clean && !busy && !shifting) {
             self.doze(context, Some(nap));
+        } else if !busy
+            && self.switched.elapsed() >= LEAST_WATCH
+            && let Some(absence) = context.neighbours.sensor_is_wanted()
+        {
+            self.absent_until = Instant::now() + absence;
+            self.doze(context, Some(Duration::ZERO));
         }
         let calm = clean && !busy && settle.is_none() && self.watch.is_some();
         if let Some(sleep) = self.adviser.rest(calm, &self.files, context) {
@@ -322,11 +357,19 @@ impl Tuner for ReadaheadTuner {
         if let Some(watch) = self.watch.take() {
             return self.step_watching(context, watch);
         }
-        if self.gate.opens(self.storage.as_mut()) {
+        if Instant::now() >= self.absent_until
+            && self.gate.opens(self.storage.as_mut())
+            && context.neighbours.take_sensor()
+        {
             self.wake(context)?;
             return Ok(SHORT_INTERVAL);
         }
-        Ok(if now < 0.3 { INTERVAL / 6 } else { INTERVAL })
+        Ok(if now < 0.3 { INTERVAL / 6 } else { context.neighbours.unhurried(INTERVAL) })
+    }
+
+    fn show(&self, standing: &mut Standing) {
+        let notable = self.streams.values().filter(|stream| !stream.files.is_empty() || stream.trials > 0);
+        standing.streams = notable.map(Stream::standing).collect();
     }
 
     fn waker(&self) -> Option<BorrowedFd<'_>> {
@@ -335,8 +378,7 @@ impl Tuner for ReadaheadTuner {
 
     fn restore(&mut self, context: &mut Context) -> Result<()> {
         self.adviser.rouse(context);
-        self.storage.doze();
-        self.streams.values_mut().for_each(|stream| stream.pause(context));
+        self.doze(context, None);
         let tuned: Vec<FileId> =
             self.files.all.iter().filter(|(_, file)| file.asked.is_some()).map(|(id, _)| *id).collect();
         if !tuned.is_empty() {

@@ -1,6 +1,7 @@
 //! One stream's controller: it turns intervals into samples, and decisions into sentences.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use trimtab_control::{Controller, Decision, Goal, Ladder, Period, Reason, Sample, Setting};
 use trimtab_host::storage::{DiskCounters, KiB, Reach, page_bytes};
@@ -9,6 +10,8 @@ use trimtab_timeline::{Scale, Seconds, TrackId};
 use super::features::{Access, Interval, Pattern};
 use super::files::{StreamKey, Tally};
 use super::gate::LEAST_BYTES_PER_S;
+use super::summary::Gain;
+use crate::live::standing::StreamStanding;
 use crate::live::{Context, Lane, Player};
 use crate::summary::{Action, Label};
 
@@ -43,6 +46,8 @@ pub struct Stream {
     player: Player,
     /// Whether it has the turn and is comparing settings.
     experimenting: bool,
+    /// Whether it would, were it not for another job's trial or the common schedule.
+    pub waiting: bool,
     /// The kept value's rate over the untuned one's, and the periods behind that.
     pub gain: (f64, usize, Label),
     /// The rate in the latest period at the kept value, and the ratio of a value that was kept since.
@@ -61,14 +66,22 @@ pub struct Stream {
 
 impl Stream {
     /// It was first seen over the last `seen_s` seconds.
-    pub fn new(key: StreamKey, untuned: KiB, seen_s: f64, context: &mut Context) -> Self {
+    pub fn new(
+        key: StreamKey,
+        untuned: KiB,
+        allowed: Option<&RangeInclusive<KiB>>,
+        seen_s: f64,
+        context: &mut Context,
+    ) -> Self {
         // Twice the untuned value is how SEQUENTIAL advice shows, so trimtab's own values must differ from it.
         let distinct =
             |kib: u32| KiB(if kib == untuned.0.saturating_mul(2) && kib > 8 { kib + kib / 4 } else { kib });
         let mut sizes: Vec<KiB> = SIZES_KIB
             .map(distinct)
             .into_iter()
-            .filter(|size| *size == size.in_whole_pages())
+            .filter(|size| {
+                *size == size.in_whole_pages() && allowed.is_none_or(|allowed| allowed.contains(size))
+            })
             .chain([untuned])
             .collect();
         sizes.sort();
@@ -99,6 +112,7 @@ impl Stream {
             measure: Measure::Accesses,
             player: context.turn.join(),
             experimenting: false,
+            waiting: false,
             gain: (1.0, 0, Label::Estimated),
             control_rate: None,
             unconfirmed: None,
@@ -118,6 +132,41 @@ impl Stream {
 
     pub fn kept(&self) -> KiB {
         self.sizes[self.controller.kept().0]
+    }
+
+    /// Present if a value was kept.
+    pub fn verified_gain(&self) -> Option<Gain> {
+        let (ratio, periods, label) = self.gain;
+        (self.kept() != self.untuned).then_some(Gain { ratio, periods, label })
+    }
+
+    pub fn standing(&self) -> StreamStanding {
+        StreamStanding {
+            disk: self.key.disk.to_string(),
+            manner: self.key.manner,
+            untuned_kib: self.untuned.0,
+            kib: self.value().0,
+            period: self.lane.period(),
+            gain: self.verified_gain(),
+        }
+    }
+
+    /// On a disk that another job reads, a larger readahead would win by taking that job's share.
+    pub fn share_disk(&mut self, shared: bool, context: &mut Context) {
+        let may_raise = std::mem::replace(&mut self.ladder().may_raise, !shared);
+        if shared && self.kept().max(self.value()) > self.untuned {
+            let untuned = Setting(self.sizes.partition_point(|size| *size < self.untuned));
+            self.controller.restart(self.controller.kept().min(untuned));
+            self.pause(context);
+            self.ladder().restart();
+            if self.kept() == self.untuned {
+                self.gain = (1.0, 0, Label::Estimated);
+            }
+            let text = format!("Back to {} while another job reads {}.", self.kept(), self.key.disk);
+            context.decide(&self.lane, Action::Yield, text);
+        } else if !shared && !may_raise {
+            self.ladder().restart();
+        }
     }
 
     pub fn is_experimenting(&self) -> bool {
@@ -176,7 +225,7 @@ impl Stream {
     /// Drops any trial, and lets the others have their turn.
     pub fn pause(&mut self, context: &mut Context) {
         self.controller.interrupt();
-        (self.experimenting, self.unconfirmed) = (false, None);
+        (self.experimenting, self.waiting, self.unconfirmed) = (false, false, None);
         context.turn.leave(self.player);
         context.show_period(&mut self.lane, None);
     }
@@ -205,6 +254,13 @@ impl Stream {
             return self.pause(context);
         }
         let wants_turn = self.controller.period() != Period::Hold;
+        self.controller.may_try = context.turn.is_open() && context.neighbours.take_turn(&self.key.disk);
+        self.waiting = false;
+        if wants_turn && !self.controller.may_try && !self.controller.is_mid_trial() {
+            self.pause(context);
+            self.waiting = true;
+            return;
+        }
         if (wants_turn && !context.turn.take(self.player))
             || (!wants_turn && context.turn.others_wait(self.player))
         {
@@ -243,7 +299,9 @@ impl Stream {
         }
         let rate = sample.work / sample.seconds;
         if let Some((before, claimed)) = self.control_rate.replace(rate).zip(self.unconfirmed.take()) {
-            self.gain.0 *= ((rate / before).max(1.0) / claimed).min(1.0);
+            let share = ((rate / before).max(1.0) / claimed).min(1.0);
+            self.gain.0 *= share;
+            self.ladder().temper(share);
         }
     }
 

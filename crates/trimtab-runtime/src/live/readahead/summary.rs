@@ -53,7 +53,6 @@ pub struct Untouched {
 
 impl StreamSummary {
     pub(super) fn of(stream: &Stream) -> Self {
-        let (ratio, periods, label) = stream.gain;
         let example = stream.files.values().find_map(|tally| tally.example.as_deref());
         let untouched = stream.files.iter().filter(|(reach, _)| **reach != Reach::Open);
         StreamSummary {
@@ -65,7 +64,7 @@ impl StreamSummary {
             kept_kib: stream.kept().0,
             suggested_kib: stream.suggested.map(|size| size.0),
             trials: stream.trials,
-            gain: (stream.kept() != stream.untuned).then_some(Gain { ratio, periods, label }),
+            gain: stream.verified_gain(),
             untouched: untouched
                 .map(|(cause, tally)| Untouched { cause: *cause, files: tally.count() })
                 .collect(),
