@@ -136,7 +136,8 @@ impl Series {
 
 /// Stops at the first run that fails.
 pub fn compare(plan: &Plan, method: &Method, command: &[OsString], warn: Warn) -> Result<Comparison> {
-    plan.check()?;
+    plan.check_models()?;
+    plan.clone().with_tuner(|_| ()).check()?;
     method.cold.iter().try_for_each(|path| path.metadata().map(drop).at(path))?;
     let series = Series::new(warn)?;
     let metered = series.metering.borrow().is_some();
@@ -159,7 +160,11 @@ pub fn compare(plan: &Plan, method: &Method, command: &[OsString], warn: Warn) -
         }
         method.cold.iter().try_for_each(|path| scratch::evict(path))?;
         let before = series.energy();
-        let (seconds, _) = series.run(plan, tuned, command).map_err(|error| stopped(error.to_string()))?;
+        let (seconds, outcome) =
+            series.run(plan, tuned, command).map_err(|error| stopped(error.to_string()))?;
+        if tuned && outcome.report.is_none() {
+            return Err(stopped("it was not tuned".into()));
+        }
         let joules = series.energy().zip(before).and_then(|(after, before)| after.since(&before));
         warn(&format!("run {number} of {}, {name}: {seconds:.2} s", method.runs()));
         Ok::<_, Error>((seconds, joules.map(|joules| joules + plan.cpu.base_watts * seconds)))

@@ -1,5 +1,6 @@
 //! What this machine can sense and set, and how to unlock the rest.
 
+mod agent;
 mod cpu;
 
 use std::fmt;
@@ -8,6 +9,7 @@ use serde::Serialize;
 use trimtab_host::storage::{Mounts, Sensor, probe};
 
 use crate::Result;
+pub use agent::{AgentDiagnosis, agent};
 pub use cpu::{CpuDiagnosis, cpu};
 
 #[derive(Debug, Serialize)]

@@ -51,6 +51,8 @@ pub struct Plan {
     pub model_files: Vec<PathBuf>,
     /// Why one of them was not loaded. The agent is asked even so, so that it can log the attempt.
     pub model_error: Option<String>,
+    /// Never ask the agent.
+    pub alone: bool,
     /// The socket of the agent, if that tunes the job.
     pub agent: Option<PathBuf>,
     /// In the agent, the caller's memory of this command.
@@ -152,7 +154,7 @@ impl Plan {
         self.slurm_job = std::env::var("SLURM_JOB_ID").ok().and_then(|id| id.parse().ok());
         (self.among_tasks, self.among_nodes) =
             (client::step_has_several("TASKS"), client::step_has_several("NODES"));
-        self.agent = client::offered();
+        self.agent = (!self.alone).then(client::offered).flatten();
         let needs_own = self.raw.is_some()
             || self.readahead.record.is_some()
             || self.readahead.learning.learn.is_some()

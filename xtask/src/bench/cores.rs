@@ -87,7 +87,11 @@ pub fn measure(args: &Args) -> Result<String> {
     let fixed = [rates(&mut on(&first.to_string()), 6, "1")?, rates(&mut on(&both), 6, "1")?];
     let out = tempfile::tempdir()?;
     let mut tuned = on(&both);
-    tuned.arg(&args.trimtab).args(["run", "--tune", "cpu", "--out"]).arg(out.path().join("run")).arg("--");
+    tuned
+        .arg(&args.trimtab)
+        .args(["run", "--tune", "cpu", "--only", "/proc", "--out"])
+        .arg(out.path().join("run"))
+        .arg("--");
     let tuned = rates(&mut tuned, 4, "10")?;
 
     let mut table = format!(

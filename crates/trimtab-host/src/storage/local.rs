@@ -29,7 +29,7 @@ pub fn probe() -> Abilities {
     let borrowing = Descriptor::find(std::process::id(), 0)
         .map_or_else(|| Process::current()?.pidfd().map(drop), |own| own.borrow().map(drop));
     let cannot_act = if !crate::is_root() {
-        Some("changing readahead needs root; run trimtab under sudo".to_owned())
+        Some("changing readahead needs root; run trimtab under sudo, or start its agent".to_owned())
     } else if rustix::fs::statvfs("/sys/class/bdi")
         .is_ok_and(|sys| sys.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY))
     {

@@ -205,6 +205,7 @@ impl Tuning for Client {
             Ok(_) => "the agent's answer makes no sense".into(),
             Err(error) => error.to_string(),
         };
+        self.plan.check_models()?;
         (self.warn)(&format!("the job runs untuned: {cause}"));
         Ok(())
     }

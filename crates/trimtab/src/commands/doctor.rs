@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde::Serialize;
-use trimtab_runtime::doctor::{self, CpuDiagnosis, ReadaheadDiagnosis};
+use trimtab_runtime::doctor::{self, AgentDiagnosis, CpuDiagnosis, ReadaheadDiagnosis};
 
 use crate::output;
 
@@ -22,6 +22,7 @@ pub struct Args {
 
 #[derive(Serialize)]
 struct Diagnosis {
+    agent: Option<AgentDiagnosis>,
     readahead: Option<ReadaheadDiagnosis>,
     #[serde(flatten)]
     cpu: CpuDiagnosis,
@@ -29,6 +30,7 @@ struct Diagnosis {
 
 impl fmt::Display for Diagnosis {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.agent.iter().try_for_each(|agent| write!(out, "{agent}"))?;
         self.readahead.iter().try_for_each(|readahead| write!(out, "{readahead}"))?;
         write!(out, "{}", self.cpu)
     }
@@ -36,5 +38,6 @@ impl fmt::Display for Diagnosis {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let readahead = args.sysroot.is_none().then(doctor::readahead).transpose()?;
-    output::result(&Diagnosis { readahead, cpu: doctor::cpu(args.sysroot.as_deref())? }, args.json)
+    let agent = args.sysroot.is_none().then(doctor::agent);
+    output::result(&Diagnosis { agent, readahead, cpu: doctor::cpu(args.sysroot.as_deref())? }, args.json)
 }

@@ -10,6 +10,7 @@ mod recall;
 mod rest;
 mod stream;
 pub mod summary;
+mod tempo;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -31,13 +32,8 @@ use gate::Gate;
 use recall::Recall;
 use stream::Stream;
 use summary::{ReadaheadSummary, StreamSummary};
+use tempo::{INTERVAL, SHORT_INTERVAL};
 
-/// A multiple of the 100 ms slices in which cgroups throttle, or it would alias with them.
-const INTERVAL: Duration = Duration::from_millis(300);
-/// Enough for random reads, whose work comes in small pieces, and it makes their search cheaper.
-const SHORT_INTERVAL: Duration = Duration::from_millis(200);
-/// Discarded after a change, and longer if reads of the old size are still under way.
-const SETTLE_SLICE: Duration = Duration::from_millis(100);
 /// Quiet for this long, the sensor is detached.
 const QUIET_S: f64 = 1.5;
 /// A job keeps a scarce sensor for at least this long, in which its streams are told apart.
@@ -235,10 +231,7 @@ impl ReadaheadTuner {
                 let in_flight = f64::from(before.0)
                     * 1024.0
                     * if stream.key.manner.pattern == Pattern::Scan { 2.0 } else { 1.0 };
-                let slices = (in_flight / stream.bytes_per_s().max(1.0) / SETTLE_SLICE.as_secs_f64())
-                    .ceil()
-                    .clamp(1.0, 5.0);
-                settle = settle.max(Some(SETTLE_SLICE * slices as u32));
+                settle = settle.max(Some(stream.tempo().settling(in_flight / stream.bytes_per_s().max(1.0))));
             }
         }
         if self.plan.readahead.scope == Scope::Device {
@@ -273,7 +266,8 @@ impl ReadaheadTuner {
         self.files.absorb(sample);
         let searching = self.is_experimenting();
         self.files.describe(self.storage.as_mut(), searching);
-        if self.files.assign() {
+        let moved = self.files.assign();
+        if moved {
             self.streams.values_mut().for_each(|stream| stream.pause(context));
         }
         self.gather(
@@ -330,13 +324,13 @@ impl ReadaheadTuner {
         if let Some(sleep) = self.adviser.rest(calm, &self.files, context) {
             return Ok(sleep);
         }
-        let random =
-            |stream: &Stream| stream.is_experimenting() && stream.key.manner.pattern == Pattern::Random;
-        let interval = match busy {
-            true if self.streams.values().any(random) => SHORT_INTERVAL,
-            true => INTERVAL,
-            false => self.sampling.interval(),
-        };
+        let interval =
+            match self.streams.values().filter(|one| one.is_experimenting()).map(Stream::tempo).max() {
+                Some(tempo) => tempo.interval(),
+                None if moved || shifting => SHORT_INTERVAL,
+                None if busy => INTERVAL,
+                None => self.sampling.interval(),
+            };
         // Timed from the sample, so that intervals keep their length however long acting took.
         Ok(settle.unwrap_or_else(|| interval.saturating_sub(sampled.elapsed())))
     }

@@ -11,6 +11,7 @@ use super::features::{Access, Interval, Pattern};
 use super::files::{StreamKey, Tally};
 use super::gate::LEAST_BYTES_PER_S;
 use super::summary::Gain;
+use super::tempo::Tempo;
 use crate::live::standing::StreamStanding;
 use crate::live::{Context, Lane, Player};
 use crate::summary::{Action, Label};
@@ -53,6 +54,9 @@ pub struct Stream {
     /// The rate in the latest period at the kept value, and the ratio of a value that was kept since.
     control_rate: Option<f64>,
     unconfirmed: Option<f64>,
+    /// Whether that period held much work, and whether the first search has ended.
+    plentiful: bool,
+    has_settled: bool,
     pub trials: usize,
     pub needless: bool,
     pub fetched: u64,
@@ -116,6 +120,8 @@ impl Stream {
             gain: (1.0, 0, Label::Estimated),
             control_rate: None,
             unconfirmed: None,
+            plentiful: false,
+            has_settled: false,
             trials: 0,
             needless: false,
             fetched: 0,
@@ -166,6 +172,14 @@ impl Stream {
             context.decide(&self.lane, Action::Yield, text);
         } else if !shared && !may_raise {
             self.ladder().restart();
+        }
+    }
+
+    pub fn tempo(&self) -> Tempo {
+        match self.key.manner.pattern {
+            _ if self.plentiful && !self.has_settled => Tempo::Brisk,
+            Pattern::Random => Tempo::Short,
+            Pattern::Scan => Tempo::Usual,
         }
     }
 
@@ -268,6 +282,13 @@ impl Stream {
         }
         let sample = self.sample(on_trial);
         self.temper_gain(&sample);
+        if !on_trial {
+            let per_s = self.interval.work(self.key.manner) as f64 / self.interval.seconds;
+            self.plentiful = match self.key.manner.counts_jumps() {
+                true => Tempo::is_plentiful(per_s, 0.0),
+                false => Tempo::is_plentiful(0.0, (per_s * page_bytes() as f64).min(self.bytes_per_s())),
+            };
+        }
         let mut decisions = self.controller.observe(&sample);
         if decisions.iter().any(|decision| matches!(decision, Decision::Keep { .. })) {
             // A throttled disk saves up credit, which flatters the first period at a smaller size. The next
@@ -279,6 +300,7 @@ impl Stream {
             .iter()
             .any(|decision| matches!(decision, Decision::Keep { .. } | Decision::Undo { .. }));
         self.experimenting = self.controller.period() != Period::Hold;
+        self.has_settled |= !self.experimenting;
         if self.experimenting && concluded && context.turn.others_wait(self.player) {
             decisions.retain(|decision| !matches!(decision, Decision::Try { .. }));
             self.pause(context);

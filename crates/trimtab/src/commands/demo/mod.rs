@@ -73,6 +73,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         out: args.out.clone(),
         user: User::invoking()?,
         keep_root: true,
+        // Its disk is in a mount namespace of its own, and in no policy.
+        alone: true,
         job_name: Some("demo".into()),
         ..Plan::default()
     };

@@ -133,6 +133,8 @@ fn the_off_switch_restores_and_jobs_still_run() {
     run(agent.caller(0).args(["agent", "reload"])).succeeded();
     until("the journal is gone", || agent.journals() == 0);
     assert_eq!((value(reader, FIRST), reader.is_alive()), (DEFAULT, true));
+    assert!(run(agent.caller(NOBODY).arg("doctor")).succeeded().stdout.contains("Agent: switched off"));
+    run(&mut call(&agent, &bed, NOBODY, "compare", "-- true")).refused("it was not tuned");
     let ran = run(call(&agent, &bed, NOBODY, "run", "--").args(["sh", "-c", "exit 3"]));
     assert!(ran.status.code() == Some(3) && ran.stderr.contains("switched off"), "{ran:?}");
 }
