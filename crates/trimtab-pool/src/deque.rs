@@ -16,6 +16,16 @@
 //! The two barriers order like two `SeqCst` fences, so at least one side sees the other's claim. A thief that
 //! sees it backs off. An owner that sees it takes the lock, under which `top` is settled.
 //!
+//! # Why a stopped owner needs no barrier
+//!
+//! The heavy barrier interrupts other CPUs and takes microseconds, which is more than a small job is worth. So
+//! a thief first pins `floor`, which sends the owner's next `retract` to the lock, and waits a moment. An owner
+//! on its way there sets `stopped` with `Release`, and clears it only under the lock. A thief that holds the lock
+//! and reads it set, with `Acquire`, therefore sees the latest `bottom`, and the owner takes nothing until it has
+//! the lock and sees the claim. Only an owner that is busy with a long job, or has no CPU, costs a barrier.
+//!
+//! # Fences
+//!
 //! Without `membarrier` the deque is *fenced*: `floor` and `limit` are pinned so that the owner always leaves
 //! its fast path, and both sides use real fences. The fast path thus never tests the mode.
 //!
@@ -32,7 +42,8 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use crate::sync::{
-    AtomicBool, AtomicPtr, Mutex, fence, heavy_barrier, is_below, light_barrier, lock, reaches,
+    AtomicBool, AtomicPtr, Mutex, fence, heavy_barrier, is_below, light_barrier, lock, lock_eagerly, reaches,
+    soon,
 };
 
 /// From this length on a thief may take half, so that one barrier pays for many small jobs.
@@ -55,7 +66,7 @@ pub(crate) struct Deque<T> {
     bottom: AtomicPtr<Slot<T>>,
     /// `push` asks for attention when `bottom` reaches this: `end`, or null when tripped or fenced.
     limit: AtomicPtr<Slot<T>>,
-    /// `retract` takes its slow path below this: `top`, or the highest address when fenced.
+    /// `retract` takes its slow path below this: `top`, or the highest address when fenced or a thief waits.
     floor: AtomicPtr<Slot<T>>,
     top: AtomicPtr<Slot<T>>,
     /// The end of `slots`, which the owner needs without the lock.
@@ -63,6 +74,8 @@ pub(crate) struct Deque<T> {
     /// Changed only by the owner, under the lock.
     fenced: AtomicBool,
     slots: Mutex<Vec<Slot<T>>>,
+    /// The owner is waiting for the lock. It lies past the cache line of `bottom`, since thieves spin on it.
+    stopped: AtomicBool,
 }
 
 // SAFETY: only the owner's methods touch the cell, and they are unsafe to call from elsewhere. The deque
@@ -96,6 +109,7 @@ impl<T> Deque<T> {
             end: Cell::new(place(&slots, capacity)),
             fenced: AtomicBool::new(fenced),
             slots: Mutex::new(slots),
+            stopped: AtomicBool::new(false),
         }
     }
 
@@ -186,7 +200,9 @@ impl<T> Deque<T> {
                 return true;
             }
         }
-        let slots = lock(&self.slots);
+        self.stopped.store(true, Release);
+        let slots = lock_eagerly(&self.slots);
+        self.stopped.store(false, Relaxed);
         let ours = bottom >= self.top.load(Relaxed);
         if !ours {
             self.bottom.store(place(&slots, 0), Relaxed);
@@ -199,11 +215,16 @@ impl<T> Deque<T> {
     /// Only the owner may call this.
     #[inline(always)]
     pub(crate) unsafe fn pop(&self) -> Option<NonNull<T>> {
-        // SAFETY: we are the owner. Once a job is taken back, `bottom` is its slot, which `push` filled.
-        unsafe {
-            let ours = self.retract() || self.settle();
-            ours.then(|| NonNull::new_unchecked((*self.bottom.load(Relaxed)).load(Relaxed)))
-        }
+        // SAFETY: we are the owner.
+        unsafe { (self.retract() || self.settle()).then(|| self.taken_back()) }
+    }
+
+    /// # Safety
+    /// Only the owner may call this, after `retract` or `settle` returned true and before it changes the deque.
+    #[inline(always)]
+    pub(crate) unsafe fn taken_back(&self) -> NonNull<T> {
+        // SAFETY: once a job is taken back, `bottom` is its slot, which `push` filled.
+        unsafe { NonNull::new_unchecked((*self.bottom.load(Relaxed)).load(Relaxed)) }
     }
 
     /// Goes over to real fences for good.
@@ -222,15 +243,17 @@ impl<T> Deque<T> {
     pub(crate) fn steal(&self, more: Option<&mut Vec<NonNull<T>>>) -> Steal<T> {
         let Ok(slots) = self.slots.try_lock() else { return Steal::Lost };
         let top = index(&slots, self.top.load(Relaxed));
+        let stopped = !self.is_fenced() && !self.is_empty() && self.stop_owner();
         let length = index(&slots, self.bottom.load(Relaxed)).saturating_sub(top);
         if length == 0 {
+            self.set_top(place(&slots, top));
             return Steal::Lost;
         }
         let claimed = top + if more.is_some() && length >= BATCH_FROM { length / 2 } else { 1 };
         self.set_top(place(&slots, claimed));
         if self.is_fenced() {
             fence(SeqCst);
-        } else if !heavy_barrier() {
+        } else if !stopped && !heavy_barrier() {
             self.set_top(place(&slots, top));
             return Steal::Refused;
         }
@@ -244,6 +267,12 @@ impl<T> Deque<T> {
             more.extend(jobs);
         }
         oldest.map_or(Steal::Lost, Steal::Taken)
+    }
+
+    /// True if the owner now waits for the lock. The caller holds that, and must go on to call `set_top`.
+    fn stop_owner(&self) -> bool {
+        self.floor.store(Self::PINNED_FLOOR, Relaxed);
+        soon(|| self.stopped.load(Acquire))
     }
 
     /// The caller holds the lock.

@@ -7,10 +7,36 @@ pub(crate) use std::sync::{Condvar, Mutex, MutexGuard};
 
 use std::sync::PoisonError;
 use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+use std::time::{Duration, Instant};
+
+/// How long to spin in the hope of saving a heavy barrier or a sleep, either of which costs at least as much.
+const MOMENT: Duration = Duration::from_micros(2);
 
 /// No user code runs under the pool's locks, so a poisoned one still holds consistent data.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For a lock that is about to be released. `lock` alone may sleep before a cache line has gone there and back.
+pub(crate) fn lock_eagerly<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    let mut guard = None;
+    soon(|| {
+        guard = mutex.try_lock().ok();
+        guard.is_some()
+    });
+    guard.unwrap_or_else(|| lock(mutex))
+}
+
+/// Whether `condition` comes true within a moment of spinning.
+pub(crate) fn soon(mut condition: impl FnMut() -> bool) -> bool {
+    let mut since = None;
+    while !condition() {
+        if since.get_or_insert_with(Instant::now).elapsed() > MOMENT {
+            return false;
+        }
+        std::hint::spin_loop();
+    }
+    true
 }
 
 /// The cheap half of an asymmetric fence: it acts as `fence(SeqCst)` towards a [`heavy_barrier`].

@@ -12,6 +12,7 @@ use crate::job::{Job, JobRef, execute};
 use crate::observe::{EventKind, Ledger};
 use crate::registry::Registry;
 use crate::sleep::{Crew, Seat};
+use crate::sync::soon;
 
 /// How long a worker looks for work before it sleeps: a few times what it costs to sleep and be woken.
 const SEARCH_TIME: Duration = Duration::from_micros(100);
@@ -268,7 +269,7 @@ impl Worker {
         let registry = self.registry();
         let threads = registry.threads();
         let first = self.next_random() as usize % threads;
-        let mut more = Vec::new();
+        let (mut more, mut lost) = (Vec::new(), false);
         for victim in (first..threads).chain(0..first).filter(|&victim| victim != self.index) {
             let seat = registry.seat(victim);
             let (outcome, waiter) = if !seat.forks.is_empty() {
@@ -290,10 +291,15 @@ impl Worker {
                     // The owner changes over at its next fork, which may be a long way off.
                     thread::sleep(Duration::from_millis(1));
                 }
-                Steal::Lost => {}
+                Steal::Lost => lost = true,
             }
         }
-        registry.inbox.take_any().map(|job| (job, None))
+        let job = registry.inbox.take_any();
+        if lost && job.is_none() {
+            // Each attempt holds up the owner, whose jobs seem too short-lived to be stolen.
+            soon(|| false);
+        }
+        job.map(|job| (job, None))
     }
 
     fn next_random(&self) -> u32 {

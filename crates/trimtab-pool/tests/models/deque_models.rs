@@ -13,6 +13,8 @@ pub const MODELS: &[(&str, fn())] = &[
     ("deque: it grows under a thief", || race("++--", 1, 1, Mode::Asymmetric)),
     ("deque: two thieves", || race("+-", 2, 4, Mode::Asymmetric)),
     ("deque: membarrier is refused late", || race("+f+--", 1, 4, Mode::Refused)),
+    ("deque: a thief stops the owner, with no barrier", || race("+--", 1, 4, Mode::Refused)),
+    ("deque: the owner goes on after a stop, with no barrier", || race("+--+-", 1, 4, Mode::Refused)),
     ("deque: a thief comes in mid-pop, fenced", mid_pop),
     ("deque: a batch meets the owner", batch),
 ];

@@ -54,6 +54,13 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("the model has not failed")
 }
 
+pub use lock as lock_eagerly;
+
+/// One look is enough, since loom tries it at every moment.
+pub fn soon(mut condition: impl FnMut() -> bool) -> bool {
+    condition()
+}
+
 pub fn reaches<T, const OFFSET: usize>(value: *mut T, bound: &AtomicPtr<T>) -> bool {
     value >= bound.load(Relaxed)
 }
