@@ -5,9 +5,10 @@ use std::cell::Cell;
 use std::mem::{MaybeUninit, offset_of};
 use std::pin::Pin;
 use std::ptr::NonNull;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
 
-use super::trampoline::{self, RootId};
+use super::trampoline::{self, Next, RootId};
+use crate::Worker;
 use crate::job::{Job, attempt};
 use crate::latch::{Ending, Meeting, Promise};
 
@@ -17,8 +18,8 @@ const CLASSES: usize = 32;
 /// Frames can move between workers in one direction for ever, so each store is bounded.
 const KEPT_PER_CLASS: usize = 128;
 
-/// Polls a task once, and returns how it ended, if it did. Never unwinds.
-pub(super) type Step = unsafe fn(Task) -> Option<Ending>;
+/// Runs the current task, and returns what to go on with. Never unwinds.
+pub(super) type Step = unsafe fn(Task, &Worker) -> Option<Task>;
 
 /// The cells belong to whoever may run the task. The deque or a meeting passes that right on, with its ordering.
 /// `parent`, `root` and `kind` do not change once the task has started.
@@ -46,7 +47,7 @@ impl Header {
     pub(super) fn blank() -> Self {
         Self {
             job: Job { execute: trampoline::resume },
-            step: Cell::new(ended(Ending::Returned)),
+            step: Cell::new(trampoline::ended(Ending::Returned)),
             kind: &Frame::<std::future::Ready<()>>::KIND,
             class: CLASSES,
             root: RootId::NONE,
@@ -57,14 +58,6 @@ impl Header {
             children: Meeting::new(),
             awaited: Meeting::new(),
         }
-    }
-}
-
-/// The step of a task whose future is gone.
-pub(super) fn ended(ending: Ending) -> Step {
-    match ending {
-        Ending::Returned => |_| Some(Ending::Returned),
-        Ending::Panicked => |_| Some(Ending::Panicked),
     }
 }
 
@@ -117,23 +110,44 @@ impl<F: Future> Frame<F> {
         task.as_ptr().wrapping_byte_add(offset_of!(Self, future)).cast()
     }
 
-    unsafe fn step(task: Task) -> Option<Ending> {
-        let future = Self::future(task);
-        let mut future_is_gone = false;
-        // SAFETY: the caller may run the task. The future never moves, and is dropped once, as the task ends.
+    /// Stays here while the tasks are of one type, as in a recursion, which saves a call for each poll.
+    unsafe fn step(mut task: Task, worker: &Worker) -> Option<Task> {
+        // SAFETY: the caller may run the task, and `advance` passes on the right to run the next. If that has
+        // this very function as its step, going round again is the same as calling it.
         unsafe {
-            let polled = attempt(|| {
-                let mut context = Context::from_waker(Waker::noop());
-                let Poll::Ready(output) = Pin::new_unchecked(&mut *future).poll(&mut context) else {
-                    return None;
+            loop {
+                let mut future_is_gone = false;
+                let next = match attempt(|| Self::poll(task, &mut future_is_gone)) {
+                    Ok(Poll::Ready(())) => trampoline::advance(task, Some(Ending::Returned), worker),
+                    Ok(Poll::Pending) => trampoline::advance(task, None, worker),
+                    Err(payload) => return Some(trampoline::fail(task, payload, future_is_gone)),
                 };
-                future_is_gone = true;
-                future.drop_in_place();
-                task.output::<F::Output>().write(output);
-                Some(Ending::Returned)
-            });
-            polled.unwrap_or_else(|payload| Some(trampoline::fail(task, payload, future_is_gone)))
+                task = match next {
+                    Next::Plainly(next) => next,
+                    Next::ByDetour(next) => return next,
+                };
+                if !std::ptr::fn_addr_eq(task.header().step.get(), Self::step as Step) {
+                    return Some(task);
+                }
+                trampoline::make_current(task);
+            }
         }
+    }
+
+    /// # Safety
+    /// The caller may run the task, whose future is there.
+    #[inline(always)]
+    unsafe fn poll(task: Task, future_is_gone: &mut bool) -> Poll<()> {
+        let future = Self::future(task);
+        // SAFETY: the caller's promise. The future never moves, and is dropped once, as the task ends.
+        unsafe {
+            let output =
+                ready!(Pin::new_unchecked(&mut *future).poll(&mut Context::from_waker(Waker::noop())));
+            *future_is_gone = true;
+            future.drop_in_place();
+            task.output::<F::Output>().write(output);
+        }
+        Poll::Ready(())
     }
 }
 

@@ -13,11 +13,13 @@
 
 use std::any::Any;
 use std::cell::Cell;
+use std::convert::Infallible;
+use std::hint::black_box;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::Poll;
 
-use super::frame::{Header, Task, ended};
+use super::frame::{Header, Step, Task};
 use crate::Worker;
 use crate::job::{FirstPanic, JobRef, attempt};
 use crate::latch::{Ending, Latch, Meeting, Promise};
@@ -184,20 +186,21 @@ unsafe fn report(mut task: Task, payload: Box<dyn Any + Send>) {
     }
 }
 
-/// Ends a task's future with a panic.
+/// Ends a task's future with a panic. Returns the task, whose next step does the rest.
 ///
 /// # Safety
 /// The caller is running `task`, whose future is still there unless `future_is_gone`.
 #[cold]
-pub(super) unsafe fn fail(task: Task, payload: Box<dyn Any + Send>, future_is_gone: bool) -> Ending {
+pub(super) unsafe fn fail(task: Task, payload: Box<dyn Any + Send>, future_is_gone: bool) -> Task {
     // SAFETY: the caller's promise.
     unsafe {
         report(task, payload);
         if !future_is_gone && let Err(payload) = attempt(|| task.drop_future()) {
             report(task, payload);
         }
+        task.header().step.set(ended(Ending::Panicked));
     }
-    Ending::Panicked
+    task
 }
 
 /// Goes on with a parent that was taken from a deque by anyone but its newest child.
@@ -222,20 +225,8 @@ unsafe fn bounce(mut task: Task, worker: &Worker) {
         let outer =
             (turn.root.replace(task.header().root), turn.task.get(), turn.request.replace(Request::NONE));
         loop {
-            turn.task.set(Some(task));
-            let ending = task.header().step.get()(task);
-            let request = turn.request.get();
-            let next = match ending {
-                None if request.0.addr() > Request::WAIT.0.addr() => {
-                    turn.request.set(Request::NONE);
-                    Some(start_child(task, request, worker))
-                }
-                Some(ending) if request == Request::NONE && task.header().detached.get() == 0 => {
-                    leave(task, ending, worker)
-                }
-                _ => serve(task, ending, turn, worker),
-            };
-            let Some(next) = next else { break };
+            make_current(task);
+            let Some(next) = task.header().step.get()(task, worker) else { break };
             task = next;
         }
         turn.root.set(outer.0);
@@ -244,17 +235,83 @@ unsafe fn bounce(mut task: Task, worker: &Worker) {
     }
 }
 
+#[inline(always)]
+pub(super) fn make_current(task: Task) {
+    Turn::current().task.set(Some(task));
+}
+
+/// What to go on with. A step returns straight after a detour, so that its common paths need save no registers.
+pub(super) enum Next {
+    Plainly(Task),
+    ByDetour(Option<Task>),
+}
+
+impl Next {
+    fn task(self) -> Option<Task> {
+        match self {
+            Self::Plainly(task) => Some(task),
+            Self::ByDetour(task) => task,
+        }
+    }
+}
+
+/// Does what a poll asked for.
+///
+/// # Safety
+/// The caller may run `task`, has just polled it, and uses it no more.
+#[inline(always)]
+pub(super) unsafe fn advance(task: Task, ending: Option<Ending>, worker: &Worker) -> Next {
+    let turn = Turn::current();
+    let request = turn.request.get();
+    // SAFETY: the caller's promise.
+    unsafe {
+        match ending {
+            None if request.0.addr() > Request::WAIT.0.addr() => {
+                turn.request.set(Request::NONE);
+                start_child(task, request, worker)
+            }
+            Some(ending) if request == Request::NONE && task.header().detached.get() == 0 => {
+                leave(task, ending, worker)
+            }
+            _ => Next::ByDetour(serve(task, ending, worker)),
+        }
+    }
+}
+
+/// The step of a task whose future is gone.
+pub(super) fn ended(ending: Ending) -> Step {
+    unsafe fn step<const RETURNED: bool>(task: Task, worker: &Worker) -> Option<Task> {
+        // SAFETY: a step's caller may run the task.
+        unsafe {
+            advance(task, Some(if RETURNED { Ending::Returned } else { Ending::Panicked }), worker).task()
+        }
+    }
+    match ending {
+        Ending::Returned => step::<true>,
+        Ending::Panicked => step::<false>,
+    }
+}
+
 /// # Safety
 /// The caller may run `parent`, and `request` holds a child.
 #[inline(always)]
-unsafe fn start_child(parent: Task, request: Request, worker: &Worker) -> Task {
-    // SAFETY: the caller's promise. The parent's future is `Send`, and it is at rest.
+unsafe fn start_child(parent: Task, request: Request, worker: &Worker) -> Next {
+    #[cold]
+    #[inline(never)]
+    fn after_push(child: Task, worker: &Worker) -> Option<Task> {
+        worker.after_push();
+        black_box(Some(child))
+    }
+    // SAFETY: the caller's promise, and a `&Worker` exists only on the owner's thread. The parent's future is
+    // `Send`, and it is at rest.
     unsafe {
         let child = Task(NonNull::new_unchecked(request.0));
         child.header().parent.set(Some(parent));
         parent.header().newest_child.set(Some(child));
-        worker.push_task(parent.0.cast());
-        child
+        if worker.seat.tasks.push(parent.0.cast()) {
+            return Next::ByDetour(after_push(child, worker));
+        }
+        Next::Plainly(child)
     }
 }
 
@@ -263,8 +320,8 @@ unsafe fn start_child(parent: Task, request: Request, worker: &Worker) -> Task {
 /// # Safety
 /// The caller may run `task`, and has just polled it.
 #[cold]
-unsafe fn serve(task: Task, ending: Option<Ending>, turn: &Turn, worker: &Worker) -> Option<Task> {
-    let request = turn.request.replace(Request::NONE);
+unsafe fn serve(task: Task, ending: Option<Ending>, worker: &Worker) -> Option<Task> {
+    let request = Turn::current().request.replace(Request::NONE);
     // SAFETY: the caller's promise. After a meeting we use the task only if we were the last to arrive.
     unsafe {
         let header = task.as_ptr();
@@ -280,43 +337,84 @@ unsafe fn serve(task: Task, ending: Option<Ending>, turn: &Turn, worker: &Worker
                 Meeting::host_arrives(&raw const (*header).children, (*header).detached.take())
                     .then_some(task)
             }
-            child => Some(start_child(task, child, worker)),
+            child => start_child(task, child, worker).task(),
         }
     }
 }
 
-unsafe fn refuse_foreign_wait(task: Task) -> Option<Ending> {
-    let refusal = attempt(|| panic!("a task may wait only for a spawn, a handle or a sync"));
+unsafe fn refuse_foreign_wait(task: Task, _: &Worker) -> Option<Task> {
+    let Err(refusal) =
+        attempt::<Infallible>(|| panic!("a task may wait only for a spawn, a handle or a sync"));
     // SAFETY: we are running the task, whose last poll was pending.
-    refusal.err().map(|payload| unsafe { fail(task, payload, false) })
+    Some(unsafe { fail(task, refusal, false) })
 }
 
-/// Ends a task whose children are done, and returns what to go on with.
+/// Ends a task whose children are done.
 ///
 /// # Safety
 /// The caller may run `task`.
 #[inline(always)]
-unsafe fn leave(task: Task, ending: Ending, worker: &Worker) -> Option<Task> {
-    // SAFETY: a started task has a parent. A job that we pop is ours, and goes back unless it is that parent.
+unsafe fn leave(task: Task, ending: Ending, worker: &Worker) -> Next {
+    // SAFETY: the caller's promise. A `&Worker` exists only on the owner's thread.
+    unsafe {
+        if !worker.seat.tasks.retract() {
+            return Next::ByDetour(settle_and_leave(task, ending, worker));
+        }
+        match rejoin(task, ending, worker) {
+            Some(parent) => Next::Plainly(parent),
+            None => Next::ByDetour(put_back_and_leave(task, ending, worker)),
+        }
+    }
+}
+
+/// Ends `task` and returns its parent, if that is the job just taken back and was queued for this child's sake.
+///
+/// # Safety
+/// As for `leave`, and a job has just been taken back from the worker's tasks.
+#[inline(always)]
+unsafe fn rejoin(task: Task, ending: Ending, worker: &Worker) -> Option<Task> {
+    // SAFETY: a started task has a parent, whose cells are ours if it is the job that we took.
     unsafe {
         let parent = task.header().parent.get().unwrap_unchecked();
-        if let Some(job) = worker.seat.tasks.pop() {
-            if job == parent.0.cast()
-                && parent.header().newest_child.get() == Some(task)
-                && Promise::end_unobserved(&raw const (*task.as_ptr()).promise, ending)
-            {
-                return Some(parent);
-            }
-            worker.push_task(job);
+        (worker.seat.tasks.taken_back() == parent.0.cast()
+            && parent.header().newest_child.get() == Some(task)
+            && Promise::end_unobserved(&raw const (*task.as_ptr()).promise, ending))
+        .then_some(parent)
+    }
+}
+
+/// # Safety
+/// As for `leave`, and `retract` has just failed.
+#[cold]
+#[inline(never)]
+unsafe fn settle_and_leave(task: Task, ending: Ending, worker: &Worker) -> Option<Task> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if !worker.seat.tasks.settle() {
+            return leave_detached(task, ending, worker);
         }
-        leave_detached(task, parent, ending, worker)
+        rejoin(task, ending, worker).or_else(|| put_back_and_leave(task, ending, worker))
+    }
+}
+
+/// # Safety
+/// As for `rejoin`, which has just failed.
+#[cold]
+#[inline(never)]
+unsafe fn put_back_and_leave(task: Task, ending: Ending, worker: &Worker) -> Option<Task> {
+    // SAFETY: the job returns to the deque that it came from.
+    unsafe {
+        worker.push_task(worker.seat.tasks.taken_back());
+        leave_detached(task, ending, worker)
     }
 }
 
 /// # Safety
 /// As for `leave`. The parent has gone on without `task`, or will.
 #[cold]
-unsafe fn leave_detached(task: Task, parent: Task, ending: Ending, worker: &Worker) -> Option<Task> {
+unsafe fn leave_detached(task: Task, ending: Ending, worker: &Worker) -> Option<Task> {
+    // SAFETY: a started task has a parent.
+    let parent = unsafe { task.header().parent.get().unwrap_unchecked() };
     // SAFETY: after `end` we use `task` only if its handle is gone. The parent and the waiter cannot end before
     // we arrive at their meetings, and after that we use them only if we came last.
     unsafe {
