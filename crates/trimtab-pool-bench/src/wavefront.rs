@@ -39,13 +39,16 @@ impl Table {
         let mut cells: [u32; TILE + 1] =
             std::array::from_fn(|j| if row == 0 { 0 } else { bottom[j].load(Relaxed) });
         for i in 0..TILE {
-            let left = if column == 0 { 0 } else { right[i].load(Relaxed) };
+            let mut left = if column == 0 { 0 } else { right[i].load(Relaxed) };
             let mut diagonal = std::mem::replace(&mut cells[0], left);
             for j in 0..TILE {
-                let best = (diagonal + u32::from(down[i] == across[j])).max(cells[j]).max(cells[j + 1]);
-                diagonal = std::mem::replace(&mut cells[j + 1], best);
+                // Neighbours differ by at most one, so this is the usual maximum of three. `max` itself compiles
+                // to branches here, which are mispredicted, and to none in C++.
+                let matched = u32::from(down[i] == across[j]);
+                left = diagonal + (matched | (left - diagonal) | (cells[j + 1] - diagonal));
+                diagonal = std::mem::replace(&mut cells[j + 1], left);
             }
-            right[i].store(cells[TILE], Relaxed);
+            right[i].store(left, Relaxed);
         }
         bottom.iter().zip(cells).for_each(|(edge, cell)| edge.store(cell, Relaxed));
     }

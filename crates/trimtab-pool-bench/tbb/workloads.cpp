@@ -220,18 +220,20 @@ class Wavefront {
         std::array<uint32_t, TILE + 1> cells{};
     };
 
-    void tile(size_t row, size_t column) {
+    [[gnu::noinline]] void tile(size_t row, size_t column) {
         auto cells = row == 0 ? Edge().cells : bottoms[column].cells;
         auto &right = rights[row].cells;
         const std::uint8_t *down = &text[row * TILE];
         const std::uint8_t *across = &text[(side + column) * TILE];
         for (size_t i = 0; i < TILE; ++i) {
-            uint32_t diagonal = std::exchange(cells[0], column == 0 ? 0 : right[i]);
+            uint32_t left = column == 0 ? 0 : right[i];
+            uint32_t diagonal = std::exchange(cells[0], left);
             for (size_t j = 0; j < TILE; ++j) {
-                const uint32_t matched = diagonal + (down[i] == across[j] ? 1 : 0);
-                diagonal = std::exchange(cells[j + 1], std::max(std::max(matched, cells[j + 1]), cells[j]));
+                const uint32_t matched = down[i] == across[j] ? 1 : 0;
+                left = diagonal + (matched | (left - diagonal) | (cells[j + 1] - diagonal));
+                diagonal = std::exchange(cells[j + 1], left);
             }
-            right[i] = cells[TILE];
+            right[i] = left;
         }
         bottoms[column].cells = cells;
     }

@@ -28,7 +28,9 @@ fn join<A: Send, B: Send>(
     a: impl FnOnce(Context<'_, '_>) -> A + Send,
     b: impl FnOnce(Context<'_, '_>) -> B + Send,
 ) -> (A, B) {
-    scope.join(a, b)
+    // chili runs its second closure first. The order decides how memory is walked, so it must be the others'.
+    let (second, first) = scope.join(b, a);
+    (first, second)
 }
 
 fn sum(scope: Context<'_, '_>, items: Range<u32>, item: &(impl Fn(u32) -> u64 + Sync)) -> u64 {
@@ -36,6 +38,6 @@ fn sum(scope: Context<'_, '_>, items: Range<u32>, item: &(impl Fn(u32) -> u64 + 
         return items.map(item).sum();
     }
     let middle = items.start.midpoint(items.end);
-    let (a, b) = scope.join(|s| sum(s, items.start..middle, item), |s| sum(s, middle..items.end, item));
+    let (a, b) = join(scope, |s| sum(s, items.start..middle, item), |s| sum(s, middle..items.end, item));
     a + b
 }
