@@ -64,10 +64,11 @@ impl Agent {
         self.path("trimtab")
     }
 
-    /// `policy` starts on line 3.
+    /// `policy` starts on line 3. Metrics are off unless it sets `metrics.listen`, best to port 0.
     pub fn write_policy(&self, policy: &str) {
-        let text =
-            format!("only = [{:?}]\nresults.folder = {:?}\n{policy}\n", self.only, self.path("results"));
+        let metrics = if policy.contains("metrics.listen") { "" } else { "[metrics]\nlisten = \"off\"\n" };
+        let (only, results) = (&self.only, self.path("results"));
+        let text = format!("only = [{only:?}]\nresults.folder = {results:?}\n{policy}\n{metrics}");
         fs::write(self.path("policy.toml"), text).expect("the policy can be written");
     }
 

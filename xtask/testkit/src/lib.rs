@@ -6,6 +6,7 @@ pub mod cost_model;
 pub mod guest;
 pub mod mpi;
 mod programs;
+pub mod prometheus;
 mod ran;
 mod suite;
 pub mod sysroot;

@@ -35,6 +35,11 @@ impl User {
         Ok(Some(User { uid, gid, name: entry.name, home: entry.dir, groups }))
     }
 
+    /// Asks the name service, which may stall.
+    pub fn name_of(uid: u32) -> Option<String> {
+        Some(unistd::User::from_uid(Uid::from_raw(uid)).ok()??.name)
+    }
+
     /// Known by ids alone, since a name service may stall. It serves for rights to files, not to start a job.
     pub fn with_ids(uid: u32, gid: u32, groups: &[u32]) -> User {
         let groups = groups.iter().copied().map(Gid::from_raw).collect();

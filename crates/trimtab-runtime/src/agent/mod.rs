@@ -8,6 +8,7 @@ mod admit;
 pub mod client;
 mod duty;
 mod exchange;
+mod metrics;
 pub mod policy;
 pub mod protocol;
 mod results;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -18,6 +19,7 @@ use crate::{Error, Result};
 pub const FILE: &str = "/etc/trimtab/agent.toml";
 const VERSION: u32 = 1;
 const LARGEST_FILE: u64 = 1 << 20;
+const METRICS_PORT: u16 = 19753;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -34,6 +36,7 @@ pub struct Policy {
     pub readahead: Readahead,
     pub cpu: Cpu,
     pub results: Results,
+    pub metrics: Metrics,
     pub slurm: Slurm,
     #[serde(rename = "service")]
     pub services: Vec<Service>,
@@ -75,6 +78,18 @@ pub struct Results {
     pub folder: Absolute,
     pub keep_runs: usize,
     pub keep_mib: u64,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Metrics {
+    /// `None` is off.
+    #[serde(deserialize_with = "address")]
+    pub listen: Option<SocketAddr>,
+    /// A younger job has no series of its own.
+    pub min_job_s: u32,
+    /// Whether whoever reaches the port may learn each job's name, uid and Slurm id.
+    pub identify_jobs: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -135,6 +150,7 @@ impl Default for Policy {
             readahead: Readahead { sizes: KiB(4)..=KiB(4096), device_scope: false },
             cpu: Cpu::default(),
             results: Results::default(),
+            metrics: Metrics::default(),
             slurm: Slurm::default(),
             services: Vec::new(),
             base: Plan::default(),
@@ -153,6 +169,16 @@ impl Default for Cpu {
     fn default() -> Self {
         let knobs = Knob::ALL.into_iter().filter(|knob| !knob.is_shared()).collect();
         Cpu { knobs, max_slowdown: Share(0.25), base_power: 0.0, power_model: None }
+    }
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Metrics {
+            listen: Some((Ipv4Addr::LOCALHOST, METRICS_PORT).into()),
+            min_job_s: 60,
+            identify_jobs: false,
+        }
     }
 }
 
@@ -233,6 +259,18 @@ fn watts<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
     parse_watts(&text_of(&toml::Value::deserialize(from)?)).map_err(de::Error::custom)
 }
 
+/// Never a host's name, since looking one up could hold the agent up.
+fn address<'de, D: Deserializer<'de>>(from: D) -> Result<Option<SocketAddr>, D::Error> {
+    match text_of(&toml::Value::deserialize(from)?).as_str() {
+        "off" => Ok(None),
+        text => text.parse().map(Some).map_err(|_| {
+            de::Error::custom(format_args!(
+                "listen is \"off\", or an IP address and a port such as \"127.0.0.1:{METRICS_PORT}\""
+            ))
+        }),
+    }
+}
+
 fn power_model<'de, D: Deserializer<'de>>(from: D) -> Result<Option<PowerModel>, D::Error> {
     String::deserialize(from)?.parse().map(Some).map_err(de::Error::custom)
 }
@@ -306,6 +344,8 @@ mod tests {
             ("[cpu]\nknobs = []\nmax_slowdown = 5", 3, "percentage"),
             ("[cpu]\npower_model = \"60\"", 2, "idle watts"),
             ("[[service]]\nunit = \"a\"\n[[service]]\ngoal = \"time\"", 3, "either a unit or a cgroup"),
+            ("[metrics]\nlisten = \"localhost:80\"", 2, "an IP address and a port"),
+            ("[metrics]\n\nlisten = 9100", 3, "an IP address and a port"),
             ("# later\nversion = 2", 2, "version 1, not 2"),
             ("\nmodels = [\"/no/such.model\"]", 2, "/no/such.model"),
             ("max_jobs = 1\nmax_jobs = 2", 2, "duplicate"),

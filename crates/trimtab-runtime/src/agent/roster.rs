@@ -222,12 +222,9 @@ impl Roster {
         worker.done |= !matches!(news, News::Waiting | News::Status(_));
         match news {
             News::Waiting => {}
-            News::Status(status) => {
-                let before = worker.status.take().map(|before| before.standing.decisions).unwrap_or_default();
-                for (action, count) in &status.standing.decisions {
-                    let new = count.saturating_sub(before.get(action).copied().unwrap_or(0));
-                    *self.totals.decisions.entry(*action).or_default() += new;
-                }
+            News::Status(mut status) => {
+                let before = worker.status.take().map(|before| before.standing).unwrap_or_default();
+                self.totals.advance(&before, &mut status.standing);
                 worker.status = Some(*status);
             }
             News::Rejected(rejection) => {

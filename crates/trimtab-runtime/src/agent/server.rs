@@ -17,6 +17,7 @@ use trimtab_host::journal::{Store, recover};
 
 use super::exchange::Exchange;
 use super::log;
+use super::metrics::Endpoint;
 use super::policy::Policy;
 use super::protocol::{Answer, Call, Ground, LARGEST_CALL, Rejection, Request};
 use super::roster::Roster;
@@ -40,6 +41,7 @@ struct Agent {
     policy: Policy,
     roster: Roster,
     callers: Vec<Caller>,
+    metrics: Endpoint,
 }
 
 /// Serves until a signal ends it, and leaves no setting behind.
@@ -55,9 +57,15 @@ pub fn serve(policy_file: &Path, socket: &Path) -> Result<()> {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit });
     let (listener, _sole_agent) = listen(socket)?;
     restore_dead_runs();
-    let mut agent =
-        Agent { policy_file: policy_file.to_owned(), policy, roster: Roster::default(), callers: Vec::new() };
+    let mut agent = Agent {
+        policy_file: policy_file.to_owned(),
+        policy,
+        roster: Roster::default(),
+        callers: Vec::new(),
+        metrics: Endpoint::new(),
+    };
     agent.roster.follow(&agent.policy);
+    agent.metrics.follow(&agent.policy.metrics);
     log(format_args!("listening on {}", socket.display()));
     tell_systemd("READY=1");
     while agent.serve_a_round(&listener, &signals) {}
@@ -110,14 +118,18 @@ impl Agent {
     /// `false` once a signal has asked the agent to end.
     fn serve_a_round(&mut self, listener: &UnixListener, signals: &Signals) -> bool {
         let deadlines = self.callers.iter().map(|caller| caller.exchange.deadline);
-        let due = deadlines.chain(self.roster.tend(&self.policy)).min();
+        let due = deadlines.chain(self.roster.tend(&self.policy)).chain(self.metrics.due()).min();
         let mut sources = vec![PollFd::new(listener, PollFlags::IN), PollFd::new(signals, PollFlags::IN)];
         sources.extend(self.callers.iter().map(|caller| caller.exchange.interest()));
+        let first_scraper = sources.len();
+        sources.extend(self.metrics.interests());
         let first_worker = sources.len();
         sources.extend(self.roster.lines().map(|line| PollFd::new(line, PollFlags::IN)));
         let ready = wait(&mut sources, due.map(|due| due.saturating_duration_since(Instant::now())));
 
         self.roster.hear(&ready[first_worker..]);
+        // Before any reload, which changes what the endpoint waits on.
+        self.metrics.serve(&ready[first_scraper..first_worker], &self.policy, &self.roster);
         for (caller, ready) in std::mem::take(&mut self.callers).into_iter().zip(&ready[2..]) {
             if *ready || Instant::now() >= caller.exchange.deadline {
                 self.attend(caller);
@@ -208,6 +220,8 @@ impl Agent {
             enabled: self.policy.enabled,
             jobs,
             totals: self.roster.totals.clone(),
+            metrics: self.metrics.address(),
+            metrics_error: self.metrics.error(),
         }
     }
 
@@ -216,6 +230,7 @@ impl Agent {
             Ok(policy) => {
                 self.policy = policy;
                 self.roster.follow(&self.policy);
+                self.metrics.follow(&self.policy.metrics);
                 log(format_args!("{} is in force", self.policy_file.display()));
                 Ok(())
             }
@@ -230,6 +245,7 @@ impl Agent {
 
     fn stop(mut self) {
         self.callers.clear();
+        drop(self.metrics);
         self.roster.dismiss_all();
         let deadline = Instant::now() + RESTORING_PATIENCE;
         while !self.roster.is_empty() && Instant::now() < deadline {

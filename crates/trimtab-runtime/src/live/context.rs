@@ -18,6 +18,7 @@ use crate::summary::{Action, Decision, Summary};
 
 /// The summary keeps this many; the timeline keeps all.
 const MOST_DECISIONS: usize = 10_000;
+const RECENT_DECISIONS: usize = 8;
 
 pub struct Context {
     pub journal: Rc<Journal>,
@@ -33,7 +34,8 @@ pub struct Context {
     started: Instant,
     decisions: Vec<Decision>,
     counts: BTreeMap<Action, u64>,
-    latest: Option<Decision>,
+    /// The newest first.
+    recent: VecDeque<Decision>,
     notes: Vec<String>,
 }
 
@@ -73,7 +75,7 @@ impl Context {
             started: Instant::now(),
             decisions: Vec::new(),
             counts: BTreeMap::new(),
-            latest: None,
+            recent: VecDeque::new(),
             notes: Vec::new(),
         })
     }
@@ -123,7 +125,8 @@ impl Context {
             self.decisions.push(decision.clone());
         }
         *self.counts.entry(action).or_default() += 1;
-        self.latest = Some(decision);
+        self.recent.truncate(RECENT_DECISIONS - 1);
+        self.recent.push_front(decision);
     }
 
     /// Grows with every decision and every change of a setting.
@@ -132,7 +135,13 @@ impl Context {
     }
 
     pub(super) fn standing(&self) -> Standing {
-        Standing { decisions: self.counts.clone(), latest: self.latest.clone(), ..Standing::default() }
+        Standing {
+            decisions: self.counts.clone(),
+            latest: self.recent.front().cloned(),
+            earlier: self.recent.iter().skip(1).cloned().collect(),
+            tuner_cpu_s: super::cpu_time().as_secs_f64(),
+            ..Standing::default()
+        }
     }
 
     /// Adds a sentence to the summary, once.

@@ -26,7 +26,7 @@ use crate::summary::{Exit, Summary, VERSION, job_name};
 use crate::supervise::line::readable;
 pub(crate) use context::{Context, Lane, Player};
 use neighbours::Neighbours;
-pub(crate) use pace::Pace;
+pub(crate) use pace::{Pace, cpu_time};
 use standing::Standing;
 
 /// Senses, decides and acts for one kind of knob.
@@ -39,6 +39,8 @@ pub(crate) trait Tuner {
     }
     /// Adds what it has set at present.
     fn show(&self, _standing: &mut Standing) {}
+    /// Adds what still holds once it is retired.
+    fn show_retired(&self, _standing: &mut Standing) {}
     /// Puts its settings back. The journal is replayed afterwards in any case.
     fn restore(&mut self, context: &mut Context) -> Result<()>;
     fn summarise(&mut self, context: &mut Context, summary: &mut Summary);
@@ -134,7 +136,9 @@ impl Live {
 
     pub fn standing(&self) -> Standing {
         let mut standing = self.context.standing();
-        self.tuners.iter().filter(|(_, due)| due.is_some()).for_each(|(tuner, _)| tuner.show(&mut standing));
+        for (tuner, due) in &self.tuners {
+            if due.is_some() { tuner.show(&mut standing) } else { tuner.show_retired(&mut standing) }
+        }
         standing
     }
 

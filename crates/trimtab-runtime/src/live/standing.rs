@@ -17,6 +17,21 @@ pub struct Standing {
     /// How many there have been of each kind.
     pub decisions: BTreeMap<Action, u64>,
     pub latest: Option<Decision>,
+    /// A few before the latest, the newest first.
+    #[serde(default)]
+    pub earlier: Vec<Decision>,
+    /// Measured CPU time of the tuner's process.
+    #[serde(default)]
+    pub tuner_cpu_s: f64,
+    /// The most joules that the agent has been told of. A total that bridges a meter's gaps can fall.
+    #[serde(skip)]
+    pub(crate) counted_joules: f64,
+}
+
+impl Standing {
+    pub fn energy(&self) -> Option<&EnergySummary> {
+        self.cpu.as_ref()?.energy.as_ref()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,7 +46,7 @@ pub struct StreamStanding {
     pub gain: Option<Gain>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CpuStanding {
     /// From 1; absent while no knob is in play.
     pub phase: Option<usize>,

@@ -15,6 +15,7 @@ mod restore;
 mod run;
 mod sweep;
 mod sweep_import;
+mod top;
 mod trace;
 mod train;
 mod train_recordings;
@@ -55,6 +56,8 @@ pub enum Command {
     Model(model::Args),
     /// Tune for users without root, for Slurm and for services: the node's service.
     Agent(agent::Args),
+    /// Watch the agent's jobs, with their phases, settings and gains.
+    Top(top::Args),
     /// Benchmark a network and model what its messages cost.
     #[command(subcommand)]
     Net(net::Command),
@@ -80,6 +83,7 @@ impl Command {
             Command::Replay(args) => replay::run(&args),
             Command::Model(args) => model::run(&args),
             Command::Agent(args) => agent::run(&args),
+            Command::Top(args) => top::run(&args),
             Command::Net(command) => command.run(),
             Command::Trace(command) => command.run(),
         }

@@ -402,6 +402,11 @@ impl Tuner for CpuTuner {
         });
     }
 
+    fn show_retired(&self, standing: &mut Standing) {
+        let energy = self.power.as_ref().and_then(|power| power.total(&self.first, &self.mark.reading));
+        standing.cpu = Some(CpuStanding { energy, ..CpuStanding::default() });
+    }
+
     fn restore(&mut self, context: &mut Context) -> Result<()> {
         context.turn.leave(self.player);
         let (sample, features, _) = self.measure(context);

@@ -1,9 +1,11 @@
 //! The agent, serving users without root.
 
 mod killing;
+mod metrics;
 mod refusing;
 mod serving;
 mod sharing;
+mod top;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -15,10 +17,17 @@ use testkit::agent::{Agent, NOBODY};
 use crate::bed::*;
 
 pub fn trials() -> Vec<Trial> {
-    [serving::trials(), refusing::trials(), sharing::trials(), killing::trials()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        serving::trials(),
+        refusing::trials(),
+        sharing::trials(),
+        killing::trials(),
+        metrics::trials(),
+        top::trials(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 fn named(module: &str, tests: &[(&str, fn())]) -> Vec<Trial> {
