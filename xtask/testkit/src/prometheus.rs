@@ -10,9 +10,6 @@ use serde_json::{Value, json};
 use crate::guest::cache::{self, Apt};
 use crate::{eventually, run, until};
 
-/// The programs that a test with Prometheus needs.
-pub const PROGRAMS: [&str; 2] = ["apt-get", "curl"];
-
 fn program(name: &str) -> PathBuf {
     let unpacked = cache::entry("prometheus", |folder| {
         let architecture = run(Command::new("dpkg").arg("--print-architecture")).succeeded().stdout;

@@ -23,11 +23,13 @@ pub const FIRST: u32 = 3;
 /// Longer than any trial lasts.
 const STEADY: Duration = Duration::from_millis(2500);
 
+pub const DISK_NEEDS: [Need; 3] =
+    [Need::Root, Need::Device("/dev/loop-control"), Need::Device("/sys/kernel/btf/vmlinux")];
+
 pub fn disk_trial(name: &str, programs: &[&'static str], body: impl FnOnce() + Send + 'static) -> Trial {
-    let base = [Need::Root, Need::Device("/dev/loop-control"), Need::Device("/sys/kernel/btf/vmlinux")];
     trial(
         name,
-        &base.into_iter().chain(programs.iter().map(|name| Need::Program(name))).collect::<Vec<_>>(),
+        &DISK_NEEDS.into_iter().chain(programs.iter().map(|name| Need::Program(name))).collect::<Vec<_>>(),
         body,
     )
 }

@@ -7,9 +7,9 @@ use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use testkit::prometheus::{PROGRAMS, Prometheus, curl, promtool};
+use testkit::prometheus::{Prometheus, curl, promtool};
 use testkit::sysroot::Sysroot;
-use testkit::{eventually, repository, run, until};
+use testkit::{Need, eventually, repository, run, trial, until};
 
 use super::*;
 
@@ -60,6 +60,21 @@ fn queries_in(part: &Value) -> Vec<String> {
     }
 }
 
+/// A reader for which a value has been kept. If load spoils a job's first trials, the next are a minute away, so
+/// another job is started.
+pub fn gaining_reader(agent: &Agent, bed: &Bed) -> Started {
+    eventually("a reader gains", || {
+        until("the last reader has gone", || agent.status()["jobs"][0].is_null());
+        let started = run_reader(agent, bed, "--no-memory", "random:900");
+        let has_gain = |job: &Value| !job["streams"][0]["gain"].is_null();
+        let job = eventually("its first trials are over", || {
+            Some(agent.status()["jobs"][0].take())
+                .filter(|job| has_gain(job) || !job["decisions"]["settle"].is_null())
+        });
+        has_gain(&job).then_some(started)
+    })
+}
+
 fn prometheus_answers_every_query_of_the_dashboard() {
     let bed = Bed::new();
     // Two nodes. A meter on a loaded machine has gaps, and a phase with a gap gets no energy ratio.
@@ -73,7 +88,7 @@ fn prometheus_answers_every_query_of_the_dashboard() {
     let addresses = agents.each_ref().map(|agent| address(agent).unwrap());
     let prometheus = Prometheus::scraping(&addresses);
 
-    let _reader = run_reader(&agents[0], &bed, "", "random:900");
+    let _reader = gaining_reader(&agents[0], &bed);
     let odd_name = "a\"} 1\\,{é";
     let odd = bed.home.path().join(odd_name);
     std::os::unix::fs::symlink("/bin/sh", &odd).unwrap();
@@ -228,8 +243,7 @@ fn slow_and_wrong_clients_hold_nobody_up() {
 }
 
 pub fn trials() -> Vec<Trial> {
-    let tests: [(&str, fn()); 4] = [
-        ("prometheus_answers_every_query_of_the_dashboard", prometheus_answers_every_query_of_the_dashboard),
+    let tests: [(&str, fn()); 3] = [
         ("totals_outlive_short_jobs_which_leave_no_series", totals_outlive_short_jobs_which_leave_no_series),
         (
             "a_port_in_use_stops_nothing_and_a_reload_moves_it",
@@ -237,6 +251,10 @@ pub fn trials() -> Vec<Trial> {
         ),
         ("slow_and_wrong_clients_hold_nobody_up", slow_and_wrong_clients_hold_nobody_up),
     ];
-    let programs = [&PROGRAMS[..], &["setpriv"]].concat();
-    tests.map(|(name, body)| disk_trial(&format!("agent::metrics::{name}"), &programs, body)).into()
+    let programs = ["setpriv", "curl", "apt-get"];
+    let needs = [&DISK_NEEDS[..], &programs.map(Need::Program), &[Need::TwoCpus]].concat();
+    let name = "agent::metrics::prometheus_answers_every_query_of_the_dashboard";
+    let others =
+        tests.map(|(name, body)| disk_trial(&format!("agent::metrics::{name}"), &programs[..2], body));
+    [trial(name, &needs, prometheus_answers_every_query_of_the_dashboard)].into_iter().chain(others).collect()
 }

@@ -93,7 +93,7 @@ fn top_shows_jobs_and_outlives_the_agent() {
     let terminal = Terminal::new(&agent);
     terminal.start_top();
     terminal.shows("No job is being tuned.");
-    let _reader = run_reader(&agent, &bed, "", "random:900");
+    let _reader = metrics::gaining_reader(&agent, &bed);
     terminal.shows("reader of nobody");
     let odd = bed.home.path().join("\x1b]2;owned\x07x");
     std::os::unix::fs::symlink("/bin/sh", &odd).unwrap();
