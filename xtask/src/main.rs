@@ -5,6 +5,7 @@ mod bed;
 mod bench;
 mod guest;
 mod nfs;
+mod slurm;
 mod train;
 
 use anyhow::Result;
@@ -18,6 +19,8 @@ enum Task {
     Train(train::Args),
     /// Run a command under a stock Debian kernel in QEMU.
     Guest(guest::Args),
+    /// Run a command on a throw-away Slurm cluster.
+    Slurm(slurm::Args),
     /// The job of the `cores` benchmark.
     #[command(hide = true)]
     PhasedJob(bench::cores::Job),
@@ -36,6 +39,7 @@ fn main() -> Result<()> {
         Task::Bench(args) => bench::run(&args),
         Task::Train(args) => train::run(&args),
         Task::Guest(args) => guest::run(&args),
+        Task::Slurm(args) => slurm::run(&args),
         Task::PhasedJob(job) => bench::cores::job(&job),
         Task::NfsModel(task) => nfs::run(&task),
     }

@@ -184,13 +184,13 @@ fn cgroup_members(folder: &Path) -> Vec<u32> {
 }
 
 /// Some kernels list no children, and there every process has to be read.
-enum Children {
+pub(crate) enum Children {
     Listed,
     Scanned(HashMap<u32, Vec<Process>>),
 }
 
 impl Children {
-    fn new() -> Self {
+    pub fn new() -> Self {
         if Path::new("/proc/thread-self/children").exists() {
             return Children::Listed;
         }
@@ -203,7 +203,7 @@ impl Children {
         Children::Scanned(by_parent)
     }
 
-    fn of(&self, parent: Process) -> Vec<Process> {
+    pub fn of(&self, parent: Process) -> Vec<Process> {
         if let Children::Scanned(by_parent) = self {
             return by_parent.get(&parent.pid).cloned().unwrap_or_default();
         }

@@ -33,6 +33,49 @@ pub(crate) fn fresh(user: Option<&User>, started: jiff::Timestamp) -> Result<Pat
     Ok(state(user)?.join("runs").join(name(started)))
 }
 
+/// A job's nodes share a home, and may start at the same moment with the same process id.
+pub(crate) fn fresh_for(summary: &Summary, user: Option<&User>, started: jiff::Timestamp) -> Result<PathBuf> {
+    let mut place = fresh(user, started)?.into_os_string();
+    if let Some(job) = summary.slurm_job {
+        place.push(format!("-{}{}", crate::node_name(), job_suffix(job)));
+    }
+    Ok(place.into())
+}
+
+pub(crate) fn job_suffix(slurm_job: u32) -> String {
+    format!("-job{slurm_job}")
+}
+
+/// The runs of a Slurm job in these folders or their subfolders, by node and time. A run that both the user and
+/// the agent have kept is given once.
+pub fn of_slurm_job(job: u32, places: &[PathBuf]) -> Result<Vec<(PathBuf, Summary)>> {
+    let inside =
+        |place: &PathBuf| fs::read_dir(place).into_iter().flatten().flatten().map(|entry| entry.path());
+    let suffix = job_suffix(job);
+    let is_its = |path: &PathBuf| path.as_os_str().as_encoded_bytes().ends_with(suffix.as_bytes());
+    let near: Vec<PathBuf> = places.iter().flat_map(inside).collect();
+    let (mut runs, mut failure) = (Vec::new(), None);
+    for place in near.iter().cloned().chain(near.iter().flat_map(inside)).filter(is_its) {
+        match read(&place) {
+            Ok(summary) => runs.push((place, summary)),
+            Err(error) => failure = Some(error),
+        }
+    }
+    let key = |(_, run): &(PathBuf, Summary)| (run.node.clone(), run.started.clone(), run.seconds.to_bits());
+    runs.sort_by_key(key);
+    runs.dedup_by_key(|run| key(run));
+    if runs.is_empty() {
+        let places: Vec<String> = places.iter().map(|place| place.display().to_string()).collect();
+        return Err(failure.unwrap_or_else(|| {
+            Error::Refused(format!(
+                "there is no run of job {job} under {}; a node keeps it when the job ends, in the policy's results folder",
+                places.join(" or ")
+            ))
+        }));
+    }
+    Ok(runs)
+}
+
 pub fn last(user: Option<&User>) -> Result<PathBuf> {
     let runs = state(user)?.join("runs");
     let mut folders: Vec<PathBuf> =

@@ -1,7 +1,7 @@
 //! What is settled before the job starts: values from its memory, and its own NFS mounts.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use trimtab_host::At;
@@ -26,6 +26,10 @@ pub(crate) fn prepare(plan: &Plan, command: &[OsString], warn: Warn) -> Result<O
 }
 
 fn settle(mut plan: Plan, command: &[OsString], warn: Warn) -> Result<Plan> {
+    let program = command.first().and_then(|word| Path::new(word).file_name());
+    if program.is_some_and(|name| name == "srun" || name == "sbatch") {
+        warn("Slurm starts its tasks elsewhere, so they are not tuned; write `srun trimtab run -- COMMAND`");
+    }
     let names_paths = !plan.only.is_empty() || plan.out.is_some() || plan.readahead.record.is_some();
     if names_paths { guarded(|| plan.check()) } else { plan.check() }?;
     let recalled = plan.readahead.remembered || plan.nfs.rsize == Some(Size::Remembered);

@@ -5,9 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use trimtab_host::cpu::CpuSet;
 use trimtab_host::job::User;
 use trimtab_host::storage::nfs::Outside;
 use trimtab_host::storage::{Disk, KiB, Mounts};
+use trimtab_host::{Target, Tree};
 use trimtab_learn::sweep::SweepModel;
 use trimtab_learn::{Model, envelope};
 
@@ -56,6 +58,8 @@ pub struct Plan {
     /// In the agent, the caller's memory of this command.
     pub lent_memory: Option<Lent>,
     pub slurm_job: Option<u32>,
+    /// The job's CPUs, where the masks of its first processes do not tell.
+    pub cpus: Option<CpuSet>,
     /// srun has started the same command several times.
     pub among_tasks: bool,
     /// The job spans nodes, which make their trials at the same times.
@@ -163,6 +167,10 @@ impl Plan {
             );
         }
         self
+    }
+
+    pub(crate) fn cpus_of(&self, target: &Target) -> CpuSet {
+        self.cpus.clone().unwrap_or_else(|| Tree::new(target.clone()).cpus())
     }
 
     /// What the report shows.

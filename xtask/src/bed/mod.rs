@@ -65,7 +65,7 @@ pub struct Prepared {
     pub command: Command,
     /// Holds the run's folder, at `run`.
     pub state: tempfile::TempDir,
-    _limits: Limits,
+    pub limits: Limits,
 }
 
 impl Bed {
@@ -108,7 +108,7 @@ impl Bed {
             .env("TRIMTAB_AGENT", arm.agent.as_deref().unwrap_or("off".as_ref()))
             .env_remove("SUDO_UID")
             .current_dir(state.path());
-        Ok(Prepared { command, state, _limits: limits })
+        Ok(Prepared { command, state, limits })
     }
 
     /// Operations per second, as the workload itself reports them.

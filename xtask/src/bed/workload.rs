@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -183,13 +184,16 @@ fn db_bench(bed: &Bed, seconds: f64, benchmark: &str, advice: &str) -> Result<Ve
 fn fresh_copy(template: &Path, db: &Path) -> Result<()> {
     let _ = fs::remove_dir_all(db);
     fs::create_dir(db)?;
+    // Even a reader takes the lock and writes a log, and it may be an ordinary user.
+    let open_to_all = |path: &Path, mode| fs::set_permissions(path, PermissionsExt::from_mode(mode));
+    open_to_all(db, 0o777)?;
     for entry in fs::read_dir(template)? {
         let entry = entry?;
         let (from, to) = (entry.path(), db.join(entry.file_name()));
         if from.extension().is_some_and(|extension| extension == "sst") {
             fs::hard_link(from, to)?
         } else {
-            fs::copy(from, to).map(drop)?
+            fs::copy(from, &to).and_then(|_| open_to_all(&to, 0o666))?
         }
     }
     Ok(())

@@ -12,6 +12,7 @@ mod pool;
 mod publish;
 mod readahead;
 mod replay;
+mod slurm;
 pub mod stats;
 mod step;
 mod timeline;
@@ -46,6 +47,7 @@ const SECTIONS: &[Section] = &[
     ("guesses", readahead::models::offline),
     ("loop", readahead::models::in_the_loop),
     ("agent", agent::measure),
+    ("slurm", slurm::measure),
     ("nfs", nfs::live),
     ("nfs-model", nfs::model),
     ("classifiers", learning::classifiers),

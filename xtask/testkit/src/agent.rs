@@ -23,6 +23,8 @@ pub struct Agent {
     folder: tempfile::TempDir,
     only: PathBuf,
     variables: Vec<(OsString, OsString)>,
+    /// Words that start it in other namespaces, as their child.
+    entry: Vec<OsString>,
     child: Option<Child>,
 }
 
@@ -30,7 +32,8 @@ impl Agent {
     /// The policy gets `only`, so that no test reaches the machine's own disk, and a folder for results.
     pub fn new(trimtab: &Path, only: &Path, policy: &str) -> Agent {
         let folder = tempfile::tempdir().expect("a temporary folder");
-        let agent = Agent { folder, only: only.to_owned(), variables: Vec::new(), child: None };
+        let agent =
+            Agent { folder, only: only.to_owned(), variables: Vec::new(), entry: Vec::new(), child: None };
         fs::create_dir(agent.path("home")).expect("a folder for callers");
         for (name, mode) in [("", 0o755), ("home", 0o1777)] {
             fs::set_permissions(agent.path(name), Permissions::from_mode(mode)).expect("the folder is ours");
@@ -47,6 +50,10 @@ impl Agent {
     pub fn with(mut self, name: &str, value: impl AsRef<OsStr>) -> Agent {
         self.variables.push((name.into(), value.as_ref().to_owned()));
         self
+    }
+
+    pub(crate) fn enter(&mut self, entry: Vec<OsString>) {
+        self.entry = entry;
     }
 
     pub fn started(mut self) -> Agent {
@@ -73,7 +80,8 @@ impl Agent {
 
     pub fn start(&mut self) {
         let starts = || self.log().matches("listening on").count();
-        let (before, mut command) = (starts(), Command::new(self.program()));
+        let (before, mut command) = (starts(), Command::new("env"));
+        command.args(&self.entry).arg(self.program());
         let log = File::options().create(true).append(true).open(self.path("log")).expect("a log");
         command
             .args(["agent", "--policy"])
@@ -91,13 +99,16 @@ impl Agent {
     }
 
     pub fn pid(&self) -> u32 {
-        self.child.as_ref().expect("the agent was started").id()
+        let child = self.child.as_ref().expect("the agent was started").id();
+        let inside = if self.entry.is_empty() { Vec::new() } else { crate::slurm::descendants(child) };
+        inside.first().copied().unwrap_or(child)
     }
 
     /// Sends a signal that ends the agent, and waits for that.
     pub fn end(&mut self, signal: Signal) {
-        if let Some(mut child) = self.child.take() {
-            let _ = kill_process(Pid::from_child(&child), signal);
+        let pid = self.child.as_ref().and_then(|_| Pid::from_raw(self.pid() as i32));
+        if let Some((mut child, pid)) = self.child.take().zip(pid) {
+            let _ = kill_process(pid, signal);
             let _ = child.wait();
         }
     }

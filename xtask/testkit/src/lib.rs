@@ -7,6 +7,7 @@ pub mod guest;
 pub mod mpi;
 mod programs;
 mod ran;
+pub mod slurm;
 mod suite;
 pub mod sysroot;
 mod waiting;

@@ -28,6 +28,10 @@ impl Held {
         Held { ceiling, found, claims: Vec::new(), yielded: false }
     }
 
+    pub fn claims(&self) -> &[(PathBuf, u64)] {
+        &self.claims
+    }
+
     /// `None` gives the knob back.
     pub fn set(&mut self, journal: &Journal, value: Option<u32>) -> Result<()> {
         let mut wanted =

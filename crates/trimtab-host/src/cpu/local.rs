@@ -11,6 +11,7 @@ use rustix::fs::Access;
 use super::achieved::Achieved;
 use super::ceiling::Ceiling;
 use super::counters::Counters;
+use super::deference::Deference;
 use super::held::Held;
 use super::meter::{Energy, Meter};
 use super::packer::Packer;
@@ -21,7 +22,7 @@ use super::{
     usage,
 };
 use crate::journal::Journal;
-use crate::{At, Error, Result, Target, Tree};
+use crate::{At, Error, Result, Tree};
 
 const RESIDENCE_LASTS: Duration = Duration::from_secs(60);
 
@@ -46,6 +47,10 @@ pub fn own_meter() -> Option<Meter> {
     let (root, own) = (sysroot(), own_cpus().ok()?);
     let topology = Topology::read(&root).ok()?;
     Meter::open(&root, &topology, &topology.select(|cpu| own.contains(cpu.id))).ok()
+}
+
+pub fn online() -> Option<CpuSet> {
+    Some(Topology::read(&sysroot()).ok()?.online())
 }
 
 fn own_cpus() -> Result<CpuSet> {
@@ -167,6 +172,7 @@ pub struct LocalProcessors {
     machine: Machine,
     journal: Rc<Journal>,
     packer: Option<Packer>,
+    deference: Option<Deference>,
     opened: Instant,
     residence: Residence,
     residence_due: Instant,
@@ -175,14 +181,7 @@ pub struct LocalProcessors {
 }
 
 impl LocalProcessors {
-    /// For a job that is running. Its threads are moved.
-    pub fn for_job(root: &Path, target: Target, journal: Rc<Journal>) -> Result<Self> {
-        let mut tree = Tree::new(target);
-        let mask = tree.cpus();
-        LocalProcessors::for_job_on(root, tree, mask, journal)
-    }
-
-    /// The same for a job whose CPUs are known.
+    /// For a job that is running, and was given `mask`. Its threads are moved.
     pub fn for_job_on(root: &Path, mut tree: Tree, mask: CpuSet, journal: Rc<Journal>) -> Result<Self> {
         // A job that has yet to start will inherit its counters from the supervisor.
         let mut threads = BTreeSet::from_iter(tree.roots());
@@ -205,11 +204,17 @@ impl LocalProcessors {
             machine,
             journal,
             packer,
+            deference: None,
             opened: Instant::now(),
             residence: Residence::new(),
             residence_due: Instant::now(),
             placed,
         }
+    }
+
+    /// Leaves the frequency to Slurm once this job uses `--cpu-freq`.
+    pub fn defer_to_slurm(&mut self, job: u32) {
+        self.deference = Some(Deference::new(job));
     }
 
     /// Returns whether the job's memory was looked at afresh. A young job is looked at more often.
@@ -256,7 +261,10 @@ impl Processors for LocalProcessors {
         // Every knob is seen to, even after one has failed.
         let mut result = self.packer.as_mut().map_or(Ok(()), |packer| packer.pack((!whole).then_some(&cpus)));
         for (knob, held) in &mut self.machine.ceilings {
-            result = result.and(held.set(&self.journal, setting.get(*knob)));
+            result = result.and(match self.deference.as_mut().filter(|_| *knob == Knob::FreqMhz) {
+                Some(deference) => deference.set(held, &self.journal, setting.get(*knob)),
+                None => held.set(&self.journal, setting.get(*knob)),
+            });
         }
         let yielded =
             self.machine.ceilings.iter().filter(|(_, held)| held.yielded).map(|(knob, _)| *knob).collect();

@@ -5,6 +5,7 @@
 mod achieved;
 mod ceiling;
 mod counters;
+mod deference;
 mod held;
 mod knob;
 mod local;
@@ -25,8 +26,9 @@ mod usage;
 use serde::{Deserialize, Serialize};
 
 pub use counters::Event;
+pub use deference::LoweredLimits;
 pub use knob::{Knob, Missing, Offer, Setting};
-pub use local::{LocalProcessors, own_meter, probe, sysroot};
+pub use local::{LocalProcessors, online, own_meter, probe, sysroot};
 pub use meter::{Energy, Meter, MeterKind};
 pub use reading::{Reading, Span};
 pub use set::CpuSet;

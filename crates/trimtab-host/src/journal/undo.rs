@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Journal;
-use crate::cpu::ChangedAffinity;
+use crate::cpu::{ChangedAffinity, LoweredLimits};
 use crate::storage::{ChangedDisk, ChangedOpen};
 use crate::{At, Result};
 
@@ -20,6 +20,8 @@ pub enum Undo {
     Open(ChangedOpen),
     /// A process whose threads were confined to fewer CPUs.
     Affinity(ChangedAffinity),
+    /// Frequency limits that Slurm may have saved, and would write back.
+    LoweredLimits(LoweredLimits),
     /// The job's counter, which is left behind if all of trimtab is killed.
     Counter { path: PathBuf },
 }
@@ -30,6 +32,7 @@ impl Undo {
         let result = match self {
             Undo::Value { path } => journal.release(path),
             Undo::Affinity(affinity) => affinity.undo(),
+            Undo::LoweredLimits(limits) => limits.undo(journal),
             Undo::Disk(_) | Undo::Open(_) => Ok(()),
             Undo::Counter { .. } if journal.is_own() => Ok(()),
             Undo::Counter { path } => std::fs::remove_file(path).at(path),

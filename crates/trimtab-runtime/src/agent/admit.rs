@@ -15,6 +15,7 @@ use trimtab_host::storage::Mounts;
 use trimtab_host::{Process, Target, Tree};
 use trimtab_learn::signing::{TRUSTED_KEYS_DIR, Trust};
 
+use super::allotment;
 use super::policy::Policy;
 use super::protocol::{Ground, Rejection, Task, Terms, Tune};
 use super::slurm::{self, Facts, Lookup};
@@ -67,6 +68,10 @@ pub fn call(policy: &Policy, caller: &Peer, step: Option<Step>, tune: &Tune) -> 
             _ => Facts::default(),
         };
         job.under_slurm(policy, step.job, &facts);
+        if terms.among_tasks {
+            allotment::of_steps(&mut job.plan, &job.target);
+        }
+        job.warnings.extend(allotment::keep_within(&mut job.plan, &job.target));
     }
     Ok(job)
 }

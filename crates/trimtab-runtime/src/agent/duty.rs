@@ -26,6 +26,8 @@ pub enum Duty {
 pub enum Idle {
     /// It is tried again.
     Absent(String),
+    /// Its worker was ended before the job had a process. It is tried again at once.
+    Interrupted,
     /// It is dropped. A job that simply is not to be tuned has no cause to log.
     Over(Option<String>),
 }
@@ -82,6 +84,8 @@ fn slurm_job(policy: &Policy, allocation: &Allocation) -> Result<Job, Idle> {
     let mut facts = match slurm::look_up(allocation.job) {
         Lookup::Found(facts) => facts,
         Lookup::Ended => return Err(Idle::Over(None)),
+        // Older Slurms do not tell a prolog the comment, in which the job may have opted out.
+        Lookup::Unknown(cause) if allocation.comment.is_none() => return Err(Idle::Absent(cause)),
         Lookup::Unknown(cause) => {
             warnings.push(format!("the job's nodes and time limit are not known: {cause}"));
             Facts::default()

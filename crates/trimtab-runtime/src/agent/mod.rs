@@ -5,9 +5,11 @@
 //! ends with it.
 
 mod admit;
+pub(crate) mod allotment;
 pub mod client;
 mod duty;
 mod exchange;
+mod muster;
 pub mod policy;
 pub mod protocol;
 mod results;

@@ -17,7 +17,7 @@ pub fn keep(rules: &Results, files: &Files, started: jiff::Timestamp, gid: u32) 
         return Ok(());
     }
     let node = rules.folder.0.join(&files.summary.node);
-    let job = files.summary.slurm_job.map(|id| format!("-job{id}")).unwrap_or_default();
+    let job = files.summary.slurm_job.map(folder::job_suffix).unwrap_or_default();
     let place = node.join(folder::name(started) + &job);
     stall::guarded(|| {
         DirBuilder::new().recursive(true).mode(0o755).create(&node).at(&node)?;

@@ -245,7 +245,9 @@ impl Roster {
                 {
                     log(format_args!("{} is not tuned: {cause}", post.duty));
                 }
-                post.due = Instant::now() + RETRY;
+                if idle != Idle::Interrupted {
+                    post.due = Instant::now() + RETRY;
+                }
                 if matches!(post.idle.insert(idle), Idle::Over(_)) {
                     self.posts.swap_remove(place);
                 }

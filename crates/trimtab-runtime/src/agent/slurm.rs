@@ -10,7 +10,7 @@ use trimtab_host::scratch::tool;
 use super::policy;
 
 /// A controller that is slow or down holds no job back for longer.
-const PATIENCE: Duration = Duration::from_secs(3);
+const PATIENCE: Duration = Duration::from_secs(6);
 
 /// A job on this node, as its prolog sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,19 +53,29 @@ pub(super) enum Lookup {
     Unknown(String),
 }
 
-pub(super) fn look_up(job: u32) -> Lookup {
-    let ask = || {
-        let mut squeue = Command::new("squeue");
-        squeue.args(["--noheader", "--all", "--format=%A|%P|%D|%L|%l|%k"]).arg(format!("--jobs={job}"));
-        tool(&mut squeue).map_err(|error| error.to_string())
+/// What one of Slurm's commands prints, or why it printed nothing.
+pub(super) fn ask(program: &str, arguments: &[&str]) -> Result<String, String> {
+    let run = || {
+        let mut command = Command::new(program);
+        // A person's own defaults would filter the listing.
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"SQUEUE_"))
+        {
+            command.env_remove(name);
+        }
+        tool(command.args(arguments)).map_err(|error| error.to_string())
     };
-    match trimtab_host::job::within(PATIENCE, ask) {
-        Some(Ok(listing)) => {
+    let silent = || Err(format!("{program} gave no answer in {} s", PATIENCE.as_secs()));
+    trimtab_host::job::within(PATIENCE, run).unwrap_or_else(silent)
+}
+
+pub(super) fn look_up(job: u32) -> Lookup {
+    match ask("squeue", &["--noheader", "--all", "--format=%A|%P|%D|%L|%l|%k", &format!("--jobs={job}")]) {
+        Ok(listing) => {
             listing.lines().find_map(|line| Facts::parse(job, line)).map_or(Lookup::Ended, Lookup::Found)
         }
-        Some(Err(cause)) if cause.contains("Invalid job id") => Lookup::Ended,
-        Some(Err(cause)) => Lookup::Unknown(cause),
-        None => Lookup::Unknown(format!("squeue gave no answer in {} s", PATIENCE.as_secs())),
+        Err(cause) if cause.contains("Invalid job id") => Lookup::Ended,
+        Err(cause) => Lookup::Unknown(cause),
     }
 }
 

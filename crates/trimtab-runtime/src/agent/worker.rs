@@ -7,17 +7,19 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use trimtab_control::Goal;
+use trimtab_host::cpu::CpuSet;
 use trimtab_host::job::signals::{self, Signals};
 use trimtab_host::job::{Peer, retitle};
-use trimtab_host::slurm::Step;
+use trimtab_host::slurm::{Step, cpus_of_steps};
 use trimtab_host::{Process, Target, Tree};
 
 use super::admit::{self, Job, Opened};
 use super::duty::{Duty, Idle, SHIFT};
+use super::muster::Muster;
 use super::policy::Policy;
 use super::protocol::{Answer, Closed, Ground, Rejection, Task, Tune};
 use super::status::{JobStatus, Origin};
-use super::{log, results};
+use super::{allotment, log, results};
 use crate::folder::Files;
 use crate::live::{Live, Pace};
 use crate::summary::Exit;
@@ -32,6 +34,9 @@ const CALLER_PATIENCE: Duration = Duration::from_secs(5);
 const LARGEST_ORDER: usize = 256;
 /// The agent keeps no copy of a user's run that is shorter, unless it ran under Slurm.
 const NOTABLE_S: f64 = 5.0;
+/// A prolog's run that is shorter and decided nothing was only in the way of the user's own.
+const FLEETING_S: f64 = 1.0;
+const MUSTER_PERIOD: Duration = Duration::from_millis(100);
 /// An allocation may stand empty. After this long Slurm is asked again whether it still exists.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
@@ -71,6 +76,9 @@ pub struct Worker<'a> {
     folders: Vec<std::fs::File>,
     /// Tasks that joined before the loop began.
     joined: Vec<(UnixStream, Task)>,
+    muster: Option<Muster>,
+    /// The last caller to finish. It gets the report, unless another task joins.
+    finished: Option<UnixStream>,
     exit: Option<Exit>,
 }
 
@@ -96,6 +104,8 @@ impl Worker<'_> {
             callers: Vec::new(),
             folders: Vec::new(),
             joined: Vec::new(),
+            muster: None,
+            finished: None,
             exit: None,
         };
         match commission {
@@ -105,6 +115,7 @@ impl Worker<'_> {
     }
 
     fn serve(mut self, caller: &Peer, step: Option<Step>, tune: &Tune, socket: UnixStream) {
+        self.muster = step.filter(|_| tune.terms.among_tasks).map(|step| Muster::new(step, caller.process));
         let started = admit::call(self.policy, caller, step, tune).and_then(|mut job| {
             let opened = Opened::of(caller, &tune.task);
             job.plan.mpi_folder = opened.mpi_path();
@@ -128,6 +139,10 @@ impl Worker<'_> {
     fn attend(mut self, duty: &Duty) {
         let started = duty.job(self.policy).and_then(|mut job| {
             self.await_processes(&job.target)?;
+            if duty.slurm_job().is_some() {
+                allotment::of_steps(&mut job.plan, &job.target);
+                job.warnings.extend(allotment::keep_within(&mut job.plan, &job.target));
+            }
             let start = |job: &Job| Live::start(&job.plan, &job.command, job.target.clone(), None);
             // Nobody is there to be refused, and readahead can still be tuned on a node with no meter.
             let live = start(&job).or_else(|error| {
@@ -144,7 +159,7 @@ impl Worker<'_> {
                     Duty::Service(_) => (Origin::Service, 0),
                 };
                 let status = status_of(&job, &live, origin, duty.uid());
-                let watch = Watch::new(&job.target);
+                let watch = Watch::new(&job);
                 self.tune(job, live, status, gid, Some(watch));
             }
             Err(idle) => send(self.agent, &News::Idle(idle)),
@@ -157,7 +172,7 @@ impl Worker<'_> {
             let pause = (began.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(2));
             let woken = readable_among(&[self.agent.as_fd(), self.signals.as_fd()], Some(pause));
             if woken[1] || (woken[0] && !self.heed_agent()) || began.elapsed() > LONGEST_WAIT {
-                return Err(Idle::Absent("it has no process".into()));
+                return Err(Idle::Interrupted);
             }
             if spoke.elapsed() >= HEARTBEAT {
                 spoke = Instant::now();
@@ -196,16 +211,16 @@ impl Worker<'_> {
             let mpi_path = opened.mpi_path();
             live.add_task(opened.counter, mpi_path.as_deref());
             self.folders.extend(opened.mpi_folder);
+            self.muster.iter_mut().for_each(|muster| muster.note(caller.process));
+            self.finished.take().inspect(|earlier| self.tell(earlier, &Answer::Left));
             self.welcome(socket, Vec::new());
         }
     }
 
-    /// `false` if the last caller has finished, which then stays in the list to get the report.
-    fn heed_caller(&mut self, index: usize, live: &mut Live) -> bool {
+    fn heed_caller(&mut self, index: usize, live: &mut Live) {
         let order = receive_at_most(&self.callers[index], LARGEST_ORDER, Some(CALLER_PATIENCE));
         if let Some(Order::StandDown) = order {
-            live.stand_down();
-            return true;
+            return live.stand_down();
         }
         // As srun does, the job is given its tasks' worst end.
         if let Some(Order::Finish(exit)) =
@@ -213,12 +228,12 @@ impl Worker<'_> {
         {
             self.exit = exit.or(self.exit);
         }
-        if self.callers.len() > 1 || order.is_none() {
-            let caller = self.callers.swap_remove(index);
+        let caller = self.callers.swap_remove(index);
+        if self.callers.is_empty() && order.is_some() {
+            self.finished = Some(caller);
+        } else {
             self.tell(&caller, &Answer::Left);
-            return !self.callers.is_empty();
         }
-        false
     }
 
     fn tune(mut self, job: Job, mut live: Live, mut status: JobStatus, gid: u32, mut watch: Option<Watch>) {
@@ -227,7 +242,7 @@ impl Worker<'_> {
             .filter(|_| watch.is_some())
             .for_each(|warning| live.note(format!("Note: {warning}.")));
         let (mut shown, mut spoke) = (None, Instant::now());
-        'tuning: loop {
+        loop {
             live.set_jobs(self.jobs);
             let state = Some((live.revision(), self.callers.len()));
             let gap = if state == shown { HEARTBEAT } else { SHORTEST_STATUS_GAP };
@@ -241,6 +256,7 @@ impl Worker<'_> {
                 live.until_due(),
                 Some(gap.saturating_sub(spoke.elapsed())),
                 watch.as_ref().map(Watch::until_due),
+                self.muster.as_ref().filter(|_| self.callers.is_empty()).map(|_| MUSTER_PERIOD),
             ];
             let own = [self.agent.as_fd(), self.signals.as_fd()];
             let callers = self.callers.iter().map(AsFd::as_fd);
@@ -252,12 +268,12 @@ impl Worker<'_> {
                 break;
             }
             self.let_tasks_in(&mut live);
-            for index in calling {
-                if !self.heed_caller(index, &mut live) {
-                    break 'tuning;
-                }
-            }
-            if watch.as_mut().is_some_and(|watch| !watch.goes_on(&mut live)) {
+            calling.into_iter().for_each(|index| self.heed_caller(index, &mut live));
+            let goes_on = match &mut watch {
+                Some(watch) => watch.goes_on(&mut live),
+                None => !self.callers.is_empty() || self.muster.as_ref().is_some_and(Muster::awaits_more),
+            };
+            if !goes_on {
                 break;
             }
             live.step();
@@ -275,12 +291,16 @@ impl Worker<'_> {
         if !summary.restored {
             log(format_args!("{}: {}", summary.job_name(), summary.notes.join(" ")));
         }
-        let is_notable = is_duty || summary.slurm_job.is_some() || summary.seconds >= NOTABLE_S;
+        let is_notable = match (is_duty, summary.slurm_job) {
+            (true, Some(_)) => summary.seconds >= FLEETING_S || !summary.decisions.is_empty(),
+            (false, None) => summary.seconds >= NOTABLE_S,
+            _ => true,
+        };
         let learned = job.plan.lent_memory.as_ref().and_then(|lent| lent.learned());
         let files = Files::render(summary, &trace);
         let closed = Answer::Closed(Box::new(Closed { files: files.clone(), learned }));
         // When the agent stops there may be many, and one report is enough.
-        for (index, caller) in self.callers.iter().enumerate() {
+        for (index, caller) in self.finished.iter().chain(&self.callers).enumerate() {
             self.tell(caller, if index == 0 { &closed } else { &Answer::Left });
         }
         if let Some(Err(error)) =
@@ -313,12 +333,15 @@ struct Watch {
     due: Instant,
     pace: Pace,
     has_counter: bool,
+    /// Those that are tuned. When a later step brings others, the run ends and another begins.
+    cpus: Option<CpuSet>,
 }
 
 impl Watch {
-    fn new(target: &Target) -> Watch {
+    fn new(job: &Job) -> Watch {
         let (now, pace) = (Instant::now(), Pace::new(Duration::from_secs(2), 0.0002));
-        Watch { tree: Tree::new(target.clone()), began: now, due: now, pace, has_counter: false }
+        let cpus = job.plan.cpus.clone().filter(|_| job.plan.cpu.tune);
+        Watch { tree: Tree::new(job.target.clone()), began: now, due: now, pace, has_counter: false, cpus }
     }
 
     fn until_due(&self) -> Duration {
@@ -336,6 +359,7 @@ impl Watch {
                 live.add_task(counter, None);
             }
             self.tree.is_running()
+                && self.cpus.as_ref().is_none_or(|cpus| cpus.covers(&cpus_of_steps(&mut self.tree)))
         });
         self.due = Instant::now() + self.pace.interval().min(HEARTBEAT * 4);
         runs && self.began.elapsed() < SHIFT

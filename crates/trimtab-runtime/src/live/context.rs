@@ -204,3 +204,20 @@ impl Turn {
         self.changes
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_work_of_all_tasks_is_summed_from_when_each_joined() {
+        let mut context = Context::new("job", Target::SlurmJob(1), None).unwrap();
+        for (before, after) in [(0_u64, 30_u64), (1000, 1012)] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, before.to_le_bytes()).unwrap();
+            context.add_counter(Counter::open(file.path().to_owned()).unwrap());
+            std::fs::write(&file, after.to_le_bytes()).unwrap();
+        }
+        assert_eq!(context.counted_work(), Some(42));
+    }
+}

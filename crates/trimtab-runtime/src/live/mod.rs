@@ -15,8 +15,8 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use trimtab_host::Target;
 use trimtab_host::progress::Counter;
-use trimtab_host::{Target, Tree};
 use trimtab_timeline::Trace;
 
 use crate::Result;
@@ -85,7 +85,7 @@ impl Live {
         let mut context = Context::new(&job_name(&words), target, counter)?;
         context.turn.among_nodes = plan.among_nodes;
         if plan.among_jobs {
-            let cpus = Tree::new(context.target.clone()).cpus();
+            let cpus = plan.cpus_of(&context.target);
             context.neighbours = Neighbours::join(context.journal.store(), &cpus)?;
         }
         let tuners = tuners(plan, command, &mut context).inspect_err(|_| drop(context.journal.close()))?;

@@ -154,7 +154,8 @@ fn watch_over(job: u32, signals: &Signals, mut crew: Option<&mut Crew>) -> Exit 
 
 /// Tunes processes that are running already, until they end, `limit` has passed or a signal says so.
 pub fn attach(plan: &Plan, target: Target, limit: Option<Duration>, warn: Warn) -> Result<Option<Report>> {
-    let plan = &plan.clone().with_tuner(warn);
+    // The target is what was named, even if srun started several of this command.
+    let plan = &Plan { among_tasks: false, ..plan.clone().with_tuner(warn) };
     crate::stall::guarded(|| plan.check())?;
     let mut tree = Tree::new(target.clone());
     let first = tree.processes().iter().copied().min_by_key(|process| process.start);

@@ -12,6 +12,7 @@ use trimtab_host::journal::{Store, recover};
 use trimtab_host::progress::Counter;
 
 use super::line::{readable_or_woken, receive, send};
+use crate::agent::allotment;
 use crate::folder::Files;
 use crate::live::Live;
 use crate::plan::Plan;
@@ -42,10 +43,14 @@ impl Report {
     pub(crate) fn keep(plan: &Plan, files: Files, started: jiff::Timestamp) -> Report {
         let write = || {
             let place = match &plan.out {
-                // The nodes of a job are all given the same folder.
+                // The tasks and nodes of a job are all given the same folder.
+                Some(out) if plan.among_tasks && plan.agent.is_none() => {
+                    let task = std::env::var("SLURM_PROCID").ok().and_then(|id| id.parse().ok());
+                    out.join(format!("{}-task{}", crate::node_name(), task.unwrap_or(0_u32)))
+                }
                 Some(out) if plan.among_nodes => out.join(crate::node_name()),
                 Some(out) => out.clone(),
-                None => folder::fresh(plan.user.as_ref(), started)?,
+                None => folder::fresh_for(&files.summary, plan.user.as_ref(), started)?,
             };
             files.write(&place).map(|()| place)
         };
@@ -66,7 +71,9 @@ pub fn tune(
     counter: Option<Counter>,
 ) {
     let Some(Order::Begin(target)) = receive(supervisor, None) else { return };
-    let warnings = restore_dead_runs();
+    let (mut warnings, mut plan) = (restore_dead_runs(), plan.clone());
+    warnings.extend(allotment::without_agent(&mut plan, &target));
+    let plan = &plan;
     let mut live = match Live::start(plan, command, target, counter) {
         Ok(live) => live,
         Err(error) => return send(supervisor, &Ready::Err(error.to_string())),

@@ -1,7 +1,9 @@
 //! Runs workloads at every setting of this machine, and records what each run cost.
 
 mod kernels;
+mod merge;
 mod order;
+mod shares;
 mod watch;
 
 use std::ffi::OsString;
@@ -20,6 +22,9 @@ use trimtab_host::journal::{Journal, Store, recover};
 use trimtab_learn::sweep::{Columns, Run, SweepWriter, WriteError};
 
 pub use kernels::Kernel;
+pub use merge::{Merged, merge};
+pub use shares::Share;
+use shares::{Outline, Portion};
 use watch::{Ended, Watch};
 
 #[derive(Clone, Debug)]
@@ -39,7 +44,9 @@ pub struct Plan {
     pub repeats: usize,
     pub budget: Option<Duration>,
     pub base_watts: f64,
+    /// With a share, the folder of all the shares.
     pub out: PathBuf,
+    pub share: Option<Share>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +55,8 @@ pub enum SweepError {
     Host(#[from] trimtab_host::Error),
     #[error(transparent)]
     Write(#[from] WriteError),
+    #[error(transparent)]
+    Table(#[from] trimtab_learn::table::TableError),
     #[error("{0}")]
     Unavailable(String),
     #[error("{what} ended with {status}; the earlier runs are saved\n{stderr}")]
@@ -73,6 +82,9 @@ pub struct Swept {
     /// The signal that ended the sweep early.
     #[serde(skip)]
     pub interrupted: Option<i32>,
+    /// The folder, if this was one of its shares.
+    #[serde(skip)]
+    pub share_of: Option<PathBuf>,
 }
 
 impl fmt::Display for Swept {
@@ -86,7 +98,12 @@ impl fmt::Display for Swept {
         if *remaining_runs > 0 {
             writeln!(out, "{remaining_runs} runs remain. The same command goes on with them.")?;
         }
-        writeln!(out, "Next: trimtab train {path} --out MODEL")
+        match &self.share_of {
+            Some(folder) => {
+                writeln!(out, "When all shares have ended: trimtab sweep merge {}", folder.display())
+            }
+            None => writeln!(out, "Next: trimtab train {path} --out MODEL"),
+        }
     }
 }
 
@@ -108,14 +125,24 @@ pub fn run(plan: &Plan, tell: &mut dyn FnMut(Progress)) -> Result<Swept, SweepEr
     ] {
         missing.into_iter().for_each(|missing| tell(Progress::Note(format!("{what}: {missing}"))));
     }
-    let knobs = offer.knobs.keys().map(|knob| knob.name().to_owned()).collect();
-    let open = || SweepWriter::open(&plan.out, &Columns { knobs, counters: abilities.features.clone() });
-    let writer = match &user {
+    let knobs: Vec<String> = offer.knobs.keys().map(|knob| knob.name().to_owned()).collect();
+    let mut settings = order::settings(&offer);
+    let open = || {
+        let outline =
+            |share| Outline::new(plan, share, &knobs, settings.iter().map(Setting::values).collect());
+        let portion = plan.share.map(|share| Portion::take(&plan.out, share, outline(share))).transpose()?;
+        let file = portion.as_ref().map_or(&plan.out, |portion| &portion.file);
+        let writer = SweepWriter::open(file, &Columns { knobs, counters: abilities.features.clone() })?;
+        Ok::<_, SweepError>((writer, portion))
+    };
+    let (writer, portion) = match &user {
         Some(user) => user.with_file_rights(open)??,
         None => open()?,
     };
+    settings.retain(|setting| portion.as_ref().is_none_or(|portion| portion.includes(&setting.values())));
     let deadline = plan.budget.and_then(|budget| Instant::now().checked_add(budget));
-    let swept = Sweeper { plan, watch, processors, abilities, writer, deadline }.sweep(&offer, tell);
+    let swept =
+        Sweeper { plan, watch, processors, abilities, writer, portion, deadline }.sweep(&settings, tell);
     journal.close().problems.into_iter().for_each(|problem| tell(Progress::Note(problem)));
     swept
 }
@@ -142,6 +169,7 @@ struct Sweeper<'a> {
     processors: LocalProcessors,
     abilities: Abilities,
     writer: SweepWriter,
+    portion: Option<Portion>,
     deadline: Option<Instant>,
 }
 
@@ -159,22 +187,32 @@ impl<E: Into<SweepError>> From<E> for Stop {
 }
 
 impl Sweeper<'_> {
-    fn sweep(&mut self, offer: &Offer, tell: &mut dyn FnMut(Progress)) -> Result<Swept, SweepError> {
-        let (plan, settings) = (self.plan, order::settings(offer));
+    fn runs_made(&self, workload: &Workload, setting: &Setting) -> usize {
+        let (name, values) = (&workload.name, setting.values());
+        let elsewhere = self.portion.as_ref().map_or(0, |portion| portion.done_elsewhere(name, &values));
+        self.writer.repeats(name, &values) + elsewhere
+    }
+
+    fn sweep(&mut self, settings: &[Setting], tell: &mut dyn FnMut(Progress)) -> Result<Swept, SweepError> {
+        let plan = self.plan;
         let runs = || {
             settings.iter().flat_map(|setting| plan.workloads.iter().map(move |workload| (setting, workload)))
         };
         let total = runs().count() * plan.repeats;
-        let earlier =
-            runs().map(|(setting, workload)| self.writer.repeats(&workload.name, &setting.values()));
+        let earlier = runs().map(|(setting, workload)| self.runs_made(workload, setting));
         let earlier_runs = earlier.map(|repeats| repeats.min(plan.repeats)).sum();
-        let mut swept =
-            Swept { out: plan.out.clone(), settings: settings.len(), earlier_runs, ..Swept::default() };
+        let mut swept = Swept {
+            out: self.portion.as_ref().map_or(&plan.out, |portion| &portion.file).clone(),
+            share_of: plan.share.map(|_| plan.out.clone()),
+            settings: settings.len(),
+            earlier_runs,
+            ..Swept::default()
+        };
         // Repeats lie far apart, so that a slow drift of the machine does not pass for a setting's effect.
         for (repeat, (setting, workload)) in
             (0..plan.repeats).flat_map(|repeat| runs().map(move |run| (repeat, run)))
         {
-            if self.writer.repeats(&workload.name, &setting.values()) > repeat {
+            if self.runs_made(workload, setting) > repeat {
                 continue;
             }
             tell(Progress::Starting {

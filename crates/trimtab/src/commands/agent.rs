@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use trimtab_host::journal::{Store, recover};
 use trimtab_runtime::agent::policy::{self, Policy};
 use trimtab_runtime::agent::protocol::{Request, SOCKET};
 use trimtab_runtime::agent::slurm::Allocation;
@@ -59,7 +60,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Some(Command::Reload) => drop(client::ask(Request::Reload)?),
         Some(Command::Status { json }) => return output::result(&client::status()?, *json),
         Some(Command::Prolog) => announce(Request::Prolog),
-        Some(Command::Epilog) => announce(|allocation| Request::Epilog { job: allocation.job }),
+        Some(Command::Epilog) => {
+            announce(|allocation| Request::Epilog { job: allocation.job });
+            // Slurm kills a run that tunes for itself together with its guardian, and the agent may be down.
+            let problems = recover(&Store::of_this_node()).map(|recovery| recovery.problems);
+            problems.unwrap_or_else(|error| vec![error.to_string()]).iter().for_each(output::note);
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

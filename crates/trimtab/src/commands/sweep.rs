@@ -12,7 +12,7 @@ use clap::value_parser;
 use indicatif::{ProgressBar, ProgressStyle};
 use trimtab_host::cpu::Knob;
 use trimtab_runtime::plan::parse_watts;
-use trimtab_runtime::sweep::{self, Kernel, Plan, Progress, Workload};
+use trimtab_runtime::sweep::{self, Kernel, Plan, Progress, Share, Workload};
 
 use super::sweep_import;
 use crate::output;
@@ -24,6 +24,14 @@ const ROUNDS_PER_CPU: u64 = 250;
 enum Subcommand {
     /// Turn a log of pcm, perf stat or turbostat into a row of a sweep.
     Import(sweep_import::Args),
+    /// Join the shares in a folder into its sweep.csv, and say what they lack.
+    Merge {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// Print the result as JSON.
+        #[arg(long)]
+        json: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -34,6 +42,9 @@ pub struct Args {
     /// The sweep to write. If it exists, the runs that it lacks are added.
     #[arg(long, value_name = "FILE", default_value = "sweep.csv")]
     out: PathBuf,
+    /// Do the Kth of N shares, as a task of a job array. --out then names the folder of them all.
+    #[arg(long, value_name = "K/N", requires = "out")]
+    share: Option<Share>,
     /// A shell command to measure. Name variants of one program GROUP/VARIANT. May be repeated.
     #[arg(long = "workload", value_name = "NAME=COMMAND", value_parser = workload)]
     workloads: Vec<Workload>,
@@ -69,8 +80,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    if let Some(Subcommand::Import(args)) = &args.subcommand {
-        return sweep_import::run(args);
+    match &args.subcommand {
+        Some(Subcommand::Import(args)) => return sweep_import::run(args),
+        Some(Subcommand::Merge { folder, json }) => return output::result(&sweep::merge(folder)?, *json),
+        None => {}
     }
     if let Some((kernel, rounds)) = args.be_kernel.zip(args.rounds) {
         kernel.run(rounds);
@@ -84,6 +97,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         budget: args.budget,
         base_watts: args.base_power,
         out: args.out.clone(),
+        share: args.share,
     };
     let bar =
         ProgressBar::new(0).with_style(ProgressStyle::with_template("{bar:24} {pos}/{len} {wide_msg}")?);

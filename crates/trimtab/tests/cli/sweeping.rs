@@ -17,6 +17,7 @@ pub fn trials() -> Vec<Trial> {
         trial("sweep::goes_on_after_a_failure_and_a_budget", &[], goes_on),
         trial("sweep::nothing_outlives_it", &[], nothing_outlives_it),
         trial("sweep::the_kernels_run", &[Need::TwoCpus], the_kernels_run),
+        trial("sweep::shares_are_scaled_to_the_median_node", &[], shares_are_scaled),
         trial("sweep::bad_requests_are_refused", &[], bad_requests),
     ]
 }
@@ -109,12 +110,43 @@ fn the_kernels_run() {
     );
 }
 
+fn shares_are_scaled() {
+    let machine = Sysroot::of_own_cpus(1).cpufreq();
+    let share = |node: &str, share: &str| {
+        let mut command = sweep(&machine);
+        command.env("SLURMD_NODENAME", node).args(["--out", ".", "--workload", "w=true", "--share", share]);
+        command
+    };
+    let merge = || run(trimtab().current_dir(machine.path()).args(["sweep", "merge", "."]));
+    merge().refused("shares.json");
+    assert_eq!(counts(&mut share("a", "1/7")), [2, 0, 0]);
+    assert_eq!(counts(&mut share("b", "1/7")), [0, 2, 0]);
+    run(&mut share("b", "2/8")).refused("another number of shares");
+    run(share("b", "2/7").args(["--repeats", "2"])).refused("another --repeats");
+
+    // Every node takes twice its time at race and half its energy. The last was lost in the middle of a row.
+    let outline: Value = serde_json::from_str(&machine.read("shares.json")).unwrap();
+    let header = "workload,set.freq_mhz,time_s,energy_j";
+    for (share, node, race) in [(1, "a", 10), (2, "b", 20), (3, "c", 60)] {
+        let (mhz, time, energy) = (&outline["settings"][share][0], race * 2, race * 5);
+        let rows = format!("{header}\nw,3000,{race},{}\nw,{mhz},{time},{energy}", race * 10);
+        machine.write(&format!("share-{share}.{node}.csv"), rows);
+    }
+    fs::write(machine.path().join("share-4.d.csv"), format!("{header}\nw,3000,1")).unwrap();
+    let said = merge().succeeded().stdout;
+    assert!(said.contains("500.0%") && said.contains("lacks 4 runs") && said.contains("=4,5,6,7,"), "{said}");
+    assert_eq!(column(&machine, "time_s"), ["20", "40", "40", "40"]);
+    assert_eq!(column(&machine, "energy_j"), ["200", "100", "100", "100"]);
+}
+
 fn bad_requests() {
     let machine = Sysroot::of_own_cpus(1).cpufreq();
     machine.write("notes.csv", "my,notes");
     for (arguments, cause) in [
         (&["--workload", "true"][..], "then = and a command"),
         (&["--workload", "a=true", "--workload", "A=false"], "two workloads"),
+        (&["--share", "0/3", "--out", "shares"], "K from 1 to N"),
+        (&["--share", "1/3"], "--out"),
         (&["--budget", "soon"], "such as 90s"),
         (&["--base-power", "NaN"], "give watts"),
         (&["--knobs", "uncore_mhz"], "no uncore frequency control"),

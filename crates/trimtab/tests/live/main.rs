@@ -9,6 +9,7 @@ mod memory;
 mod nfs;
 mod restoring;
 mod sensing;
+mod slurm;
 mod tuning;
 
 /// The tests spend their time waiting on throttled disks.
@@ -18,6 +19,7 @@ fn main() -> std::process::ExitCode {
     let trials = [
         guests::trials(),
         agent::trials(),
+        slurm::trials(),
         nfs::trials(),
         memory::trials(),
         tuning::trials(),

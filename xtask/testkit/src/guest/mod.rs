@@ -4,7 +4,7 @@
 //! they write reaches the host. See docs/guest.md.
 
 mod acpi;
-mod cache;
+pub(crate) mod cache;
 mod kernel;
 
 use std::fs::{self, File};

@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant, SystemTime};
 
 use trimtab_control::{Decision, Event, Goal, Policy, Sample};
+use trimtab_host::Tree;
 use trimtab_host::cpu::{
     self, Abilities, Knob, LocalProcessors, MeterKind, Processors, Reading, Setting, Span,
 };
@@ -85,8 +86,12 @@ pub struct CpuTuner {
 
 impl CpuTuner {
     pub fn new(plan: &Plan, context: &mut Context) -> Result<Self> {
+        let (tree, cpus) = (Tree::new(context.target.clone()), plan.cpus_of(&context.target));
         let mut processors =
-            LocalProcessors::for_job(&cpu::sysroot(), context.target.clone(), context.journal.clone())?;
+            LocalProcessors::for_job_on(&cpu::sysroot(), tree, cpus, context.journal.clone())?;
+        if let Some(job) = plan.slurm_job.filter(|_| plan.cpu.may_set(Knob::FreqMhz) && !plan.observe) {
+            processors.defer_to_slurm(job);
+        }
         let abilities = processors.abilities();
         let power = Power::new(&plan.cpu, &abilities)?;
         // This also refuses a model or policy that does not fit, before the job starts.
@@ -157,7 +162,7 @@ impl CpuTuner {
             .knobs
             .keys()
             .copied()
-            .filter(|knob| self.plan.tune && !self.near_time_limit && !self.plan.forbidden.contains(knob))
+            .filter(|knob| self.plan.may_set(*knob) && !self.near_time_limit)
             .filter(|knob| may_turn(knob) && is_ours(knob))
             .collect()
     }

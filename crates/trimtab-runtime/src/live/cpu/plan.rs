@@ -31,6 +31,10 @@ pub struct CpuPlan {
 }
 
 impl CpuPlan {
+    pub(crate) fn may_set(&self, knob: Knob) -> bool {
+        self.tune && !self.forbidden.contains(&knob)
+    }
+
     /// Whether the run needs the CPU tuner at all.
     pub(crate) fn is_wanted(&self) -> bool {
         self.tune || self.goal != Goal::Time || self.power_model.is_some() || self.base_watts > 0.0
