@@ -158,6 +158,11 @@ impl Process {
     }
 }
 
+/// For pacing. On a busy node the wall clock would count the wait for a CPU too.
+pub(crate) fn own_cpu_time() -> std::time::Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
 pub(crate) fn numbered(folder: &std::path::Path) -> Result<Vec<u32>> {
     let entries = std::fs::read_dir(folder).at(folder)?;
     Ok(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())

@@ -6,13 +6,14 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::cpu::CpuSet;
-use crate::process::{Stat, numbered};
+use crate::process::{Stat, numbered, own_cpu_time};
 use crate::tree::Children;
 use crate::{Process, Tree, read_text};
 
 /// Listing the node's processes may take one part in this many of the time.
 const LISTING_PACE: u32 = 2000;
 const SHORTEST_LISTING_GAP: Duration = Duration::from_millis(250);
+const LONGEST_LISTING_GAP: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Step {
@@ -53,11 +54,24 @@ pub fn cpus_of_steps(tree: &mut Tree) -> CpuSet {
     let of = |process: &Process| {
         let text = |name| process.variable(name).and_then(|text| text.into_string().ok());
         let bindings = text("SLURM_CPU_BIND_TYPE").zip(text("SLURM_CPU_BIND_LIST"));
-        [CpuSet::of_thread(process.pid).ok(), bindings.and_then(|(kind, list)| bound_cpus(&kind, &list))]
+        let bound = bindings.and_then(|(kind, list)| bound_cpus(&kind, &list));
+        // A process can say anything in its environment, but cannot leave its cpuset.
+        let allowed = |bound: CpuSet| match cpuset_of(*process) {
+            Some(cpuset) => bound.iter().filter(|cpu| cpuset.contains(*cpu)).collect(),
+            None => bound,
+        };
+        [CpuSet::of_thread(process.pid).ok(), bound.map(allowed)]
     };
     let tasks = tree.processes().iter().filter(|process| !is_step_daemon(process.pid));
     let sets: BTreeSet<CpuSet> = tasks.flat_map(of).flatten().collect();
     sets.iter().flat_map(CpuSet::iter).collect()
+}
+
+fn cpuset_of(process: Process) -> Option<CpuSet> {
+    let name = read_text(process.path("cpuset")).ok()?;
+    let name = name.trim_end();
+    let files = [format!("{name}/cpuset.cpus.effective"), format!("/cpuset{name}/cpuset.effective_cpus")];
+    files.iter().find_map(|file| CpuSet::from_list(&read_text(format!("/sys/fs/cgroup{file}")).ok()?))
 }
 
 fn bound_cpus(kind: &str, list: &str) -> Option<CpuSet> {
@@ -85,7 +99,10 @@ pub(crate) fn has_step_in_transit(job: u32) -> bool {
     let in_transit = |daemon: &Process| {
         Step { job, daemon: *daemon }.tasks().iter().all(|task| is_named_slurmstepd(task.pid))
     };
-    Steps::default().daemons(job).iter().any(in_transit)
+    // This one only holds the job's cgroup.
+    let is_extern =
+        |daemon: &Process| read_text(daemon.path("cmdline")).is_ok_and(|title| title.contains(".extern"));
+    Steps::default().daemons(job).iter().any(|daemon| !is_extern(daemon) && in_transit(daemon))
 }
 
 fn is_named_slurmstepd(pid: u32) -> bool {
@@ -119,9 +136,11 @@ impl Steps {
         if self.due.is_none_or(|due| started >= due) {
             self.daemons.retain(|daemon| daemon.is_alive());
             let before = std::mem::take(&mut self.looks);
+            let cpu_time = own_cpu_time();
             let listed = numbered(Path::new("/proc")).unwrap_or_default();
             // Only the listing is paced: the looks end by themselves.
-            self.due = Some(started + (started.elapsed() * LISTING_PACE).max(SHORTEST_LISTING_GAP));
+            let gap = own_cpu_time().saturating_sub(cpu_time) * LISTING_PACE;
+            self.due = Some(started + gap.clamp(SHORTEST_LISTING_GAP, LONGEST_LISTING_GAP));
             for pid in listed {
                 let looks = before.get(&pid).copied().unwrap_or(0);
                 let step = (looks < Steps::LOOKS).then(|| Step::led_by(pid)).flatten();

@@ -61,7 +61,8 @@ pub fn of_slurm_job(job: u32, places: &[PathBuf]) -> Result<Vec<(PathBuf, Summar
             Err(error) => failure = Some(error),
         }
     }
-    let key = |(_, run): &(PathBuf, Summary)| (run.node.clone(), run.started.clone(), run.seconds.to_bits());
+    let key =
+        |(_, run): &(PathBuf, Summary)| (run.node.clone(), run.started.clone(), (run.seconds * 1e6) as u64);
     runs.sort_by_key(key);
     runs.dedup_by_key(|run| key(run));
     if runs.is_empty() {

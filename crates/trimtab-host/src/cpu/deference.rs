@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::held::Held;
 use super::sysfs;
 use crate::journal::{Entry, Journal, Undo};
+use crate::process::own_cpu_time;
 use crate::slurm::{frequency_requests, has_step_in_transit};
 use crate::{At, Error, Result, Target, Tree};
 
@@ -20,7 +21,7 @@ use crate::{At, Error, Result, Target, Tree};
 const LOOKING_PACE: u32 = 1000;
 const LONGEST_UNLOOKED: Duration = Duration::from_secs(5);
 /// A step that saved a value has shown itself by this long after the value was left.
-const AFTERMATH: Duration = Duration::from_secs(2);
+const AFTERMATH: Duration = Duration::from_secs(6);
 const TRANSIT_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,7 +98,7 @@ impl Deference {
 
     /// [`Held::set`], until the job asks Slurm for a frequency.
     pub fn set(&mut self, held: &mut Held, journal: &Journal, value: Option<u32>) -> Result<()> {
-        let began = Instant::now();
+        let (began, cpu_time) = (Instant::now(), own_cpu_time());
         if std::mem::replace(&mut self.value, value) == value && began < self.look_due {
             return Ok(());
         }
@@ -105,7 +106,8 @@ impl Deference {
         held.yielded |= !self.requests.is_empty();
         let mut limits = self.current.iter().flat_map(|(lowered, _)| &lowered.limits);
         let disturbed = !self.requests.is_empty() || !limits.all(Limit::shows);
-        self.look_due = began + (began.elapsed() * LOOKING_PACE).min(LONGEST_UNLOOKED);
+        self.look_due =
+            began + (own_cpu_time().saturating_sub(cpu_time) * LOOKING_PACE).min(LONGEST_UNLOOKED);
         if !self.holds_what_is_asked() {
             self.change(held, journal, value)?;
         }

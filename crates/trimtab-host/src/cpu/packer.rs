@@ -14,7 +14,7 @@ use super::placement::Residence;
 use super::undo::{ChangedAffinity, move_thread};
 use super::{CpuSet, usage};
 use crate::journal::{Entry, Journal, Reservations, Undo};
-use crate::process::Stat;
+use crate::process::{Stat, own_cpu_time};
 use crate::{Process, Result, Tree};
 
 /// Listing a tree costs a read for every thread. This keeps it to a 4000th of the time, within limits.
@@ -334,8 +334,4 @@ fn main_ticks(stat: &Stat) -> Option<u64> {
         1 => Some(stat.own_ticks),
         _ => Stat::of_main_thread(stat.process.pid).ok().map(|main| main.own_ticks),
     }
-}
-
-fn own_cpu_time() -> Duration {
-    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }

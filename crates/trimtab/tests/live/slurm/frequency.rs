@@ -95,10 +95,11 @@ fn cpu_freq_wins_and_leaves_no_limit_of_ours() {
         site.has_limit(LOWERED);
         site.open(&start);
         let asked = site.slurms_limit(&step);
-        settles("Slurm's limit stays", || {
-            assert_eq!(site.limit(), asked);
-            true
+        until("the tuner has given up its claims", || {
+            let records = fs::read_dir(cluster.nodes[0].agent.path("journals/values")).unwrap();
+            records.flatten().all(|record| record.path().extension() != Some("json".as_ref()))
         });
+        assert_eq!(site.limit(), asked);
         site.open(&step);
         site.reaches(&end);
         site.has_limit(FULL);

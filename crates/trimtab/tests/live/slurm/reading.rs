@@ -28,6 +28,11 @@ impl Site {
     }
 
     #[track_caller]
+    fn shows_a_gain(&self) {
+        until("a gain is shown", || self.tuned().iter().any(|job| job["streams"][0]["gain"].is_object()));
+    }
+
+    #[track_caller]
     fn is_restored(&self) {
         assert_eq!((self.beds[0].disk_value(), self.cluster.nodes[0].agent.journals()), (DEFAULT, 0));
     }
@@ -47,6 +52,7 @@ fn scancel_leaves_no_setting_and_harms_no_job() {
         cluster.sbatch(NOBODY, "-w node1", &format!("srun trimtab run --scope device -- sh -c \"{tidy}\""));
     let running = site.readers(1)[0];
     settles("both are lowered", || value(running, FIRST) < DEFAULT && site.beds[0].disk_value() < DEFAULT);
+    site.shows_a_gain();
     let cancel = |flags: &str, job: u32| {
         cluster.ask(&format!("scancel {flags} {job}"));
         until("the job is gone", || cluster.ask("squeue --noheader --format=%A") == bystander.to_string());
@@ -80,6 +86,7 @@ fn the_prolog_tunes_until_the_user_or_the_operator_takes_over() {
     );
     let job = site.cluster.sbatch(NOBODY, "-w node1 -p tuned", &script);
     let running = site.readers(1)[0];
+    site.shows_a_gain();
     settles_low(running, FIRST);
 
     site.open("own");
@@ -99,7 +106,8 @@ fn the_prolog_tunes_until_the_user_or_the_operator_takes_over() {
     site.ends_well(job);
     let first = &site.reports(job)[0];
     assert!(first["node"] == "node1" && first["readahead"]["streams"][0]["gain"].is_object(), "{first}");
-    run(&mut site.cluster.command(4242, &format!("trimtab report --job {job}"))).refused("ermission denied");
+    let mut stranger = site.cluster.command(4242, &format!("trimtab report --job {job}"));
+    run(stranger.arg(site.cluster.nodes[0].agent.path("results"))).refused("Permission denied");
 }
 
 fn a_job_may_opt_in_or_out_but_not_of_being_only_observed() {
