@@ -8,6 +8,7 @@ pub mod mpi;
 mod programs;
 pub mod prometheus;
 mod ran;
+pub mod slurm;
 mod suite;
 pub mod sysroot;
 mod waiting;

@@ -5,10 +5,12 @@
 //! ends with it.
 
 mod admit;
+pub(crate) mod allotment;
 pub mod client;
 mod duty;
 mod exchange;
 mod metrics;
+mod muster;
 pub mod policy;
 pub mod protocol;
 mod results;
