@@ -3,6 +3,7 @@
 //! The crate is pure: no clock, files or threads. Live runs and replays drive the same [`Controller`].
 #![forbid(unsafe_code)]
 
+pub mod allot;
 mod controller;
 mod ladder;
 mod ratio;

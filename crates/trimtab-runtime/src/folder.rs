@@ -1,8 +1,10 @@
 //! A run's folder: `summary.json`, `timeline.paje` and `report.html`.
 
 use std::fs;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 use trimtab_host::At;
 use trimtab_host::job::User;
@@ -85,18 +87,37 @@ impl Files {
 
 pub fn read(folder: &Path) -> Result<Summary> {
     let path = folder.join(SUMMARY);
-    let refused = |cause: &dyn std::fmt::Display| Error::Refused(format!("{}: {cause}", path.display()));
-    let found = fs::metadata(&path).at(&path)?;
+    read_summary(&path).map_err(|cause| Error::Refused(format!("{}: {cause}", path.display())))
+}
+
+/// The error is the cause, without the path.
+pub(crate) fn read_summary(path: &Path) -> Result<Summary, String> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u64,
+    }
+    let bytes = read_plain(path).map_err(|cause| cause.to_string())?;
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    let summary = serde_json::from_str::<Summary>(&text);
+    let version = match &summary {
+        Ok(summary) => summary.version.into(),
+        Err(_) => serde_json::from_str(&text).map_or(0, |found: Versioned| found.version),
+    };
+    if version > u64::from(VERSION) {
+        return Err(format!("format {version} needs a newer trimtab"));
+    }
+    summary.map_err(|cause| cause.to_string())
+}
+
+/// The first check keeps devices unopened. The flag and the limit hold if the file is swapped after it.
+fn read_plain(path: &Path) -> io::Result<Vec<u8>> {
+    let found = fs::metadata(path)?;
     if !found.is_file() || found.len() > LARGEST_SUMMARY {
-        return Err(refused(&"a summary is a plain file of at most 64 MiB"));
+        return Err(io::Error::other("a summary is a plain file of at most 64 MiB"));
     }
-    let text = fs::read_to_string(&path).at(&path)?;
-    let json: serde_json::Value =
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|cause| refused(&cause))?;
-    match json["version"].as_u64() {
-        Some(version) if version > u64::from(VERSION) => {
-            Err(refused(&format_args!("format {version} needs a newer trimtab")))
-        }
-        _ => serde_json::from_value(json).map_err(|cause| refused(&cause)),
-    }
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let file = fs::File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    let mut bytes = Vec::with_capacity(found.len() as usize);
+    file.take(LARGEST_SUMMARY).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

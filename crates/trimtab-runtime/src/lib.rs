@@ -5,6 +5,7 @@ pub mod agent;
 pub mod compare;
 pub mod doctor;
 mod error;
+pub mod fleet;
 pub mod folder;
 mod launch;
 mod live;

@@ -4,6 +4,7 @@ mod agent;
 mod assemblers;
 pub mod cores;
 mod cost_model;
+mod fleet;
 mod kernel;
 mod language;
 mod learning;
@@ -59,6 +60,7 @@ const SECTIONS: &[Section] = &[
     ("assemblers", assemblers::measure),
     ("replay", replay::measure),
     ("step", step::measure),
+    ("fleet", fleet::measure),
     ("language", language::measure),
     ("cost-model", cost_model::measure),
 ];

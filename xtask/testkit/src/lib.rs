@@ -3,6 +3,7 @@
 
 pub mod agent;
 pub mod cost_model;
+pub mod fleet;
 pub mod guest;
 pub mod mpi;
 mod programs;

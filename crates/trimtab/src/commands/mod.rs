@@ -6,6 +6,7 @@ mod compare;
 mod cpu_flags;
 mod demo;
 mod doctor;
+mod fleet;
 mod memory;
 mod model;
 mod net;
@@ -55,6 +56,9 @@ pub enum Command {
     Model(model::Args),
     /// Tune for users without root, for Slurm and for services: the node's service.
     Agent(agent::Args),
+    /// Merge results from many nodes, and plan for a power budget.
+    #[command(subcommand)]
+    Fleet(fleet::Command),
     /// Benchmark a network and model what its messages cost.
     #[command(subcommand)]
     Net(net::Command),
@@ -80,6 +84,7 @@ impl Command {
             Command::Replay(args) => replay::run(&args),
             Command::Model(args) => model::run(&args),
             Command::Agent(args) => agent::run(&args),
+            Command::Fleet(command) => command.run(),
             Command::Net(command) => command.run(),
             Command::Trace(command) => command.run(),
         }

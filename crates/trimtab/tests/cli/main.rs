@@ -3,6 +3,7 @@
 
 mod cost_model;
 mod cpu;
+mod fleet;
 mod kernel;
 mod language;
 mod learning;
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
             run(trimtab().arg("frobnicate")).refused("frobnicate");
         })],
         cpu::trials(),
+        fleet::trials(),
         kernel::trials(),
         learning::trials(),
         memory::trials(),
