@@ -51,7 +51,7 @@ pub struct Run {
     /// What an MPI rank waited, on average.
     #[serde(skip)]
     pub waited_s: Option<f64>,
-    /// Whether it began while the node's meter was counting for another run.
+    /// Whether the node's meter was counting for another run too.
     #[serde(skip)]
     pub shares_meter: bool,
     #[serde(skip)]

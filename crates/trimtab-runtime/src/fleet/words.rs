@@ -22,7 +22,7 @@ pub fn scaled(value: f64, unit: &str) -> String {
 pub fn duration(seconds: f64) -> String {
     match seconds {
         ..600.0 => format!("{seconds:.1} s"),
-        ..36_000.0 => format!("{:.1} min", seconds / 60.0),
+        ..7200.0 => format!("{:.1} min", seconds / 60.0),
         _ => format!("{:.1} h", seconds / 3600.0),
     }
 }

@@ -5,7 +5,6 @@ mod page;
 mod tally;
 mod text;
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -81,12 +80,19 @@ fn named(runs: &[Run], name: fn(&Run) -> &String) -> Vec<Named> {
 
 /// A meter counts whole sockets, so runs that overlap on a node may each hold the same joules.
 fn mark_shared_meters(runs: &mut [Run]) {
-    let mut metered_until: HashMap<String, f64> = HashMap::new();
     let is_metered = |run: &Run| run.energy.as_ref().is_some_and(|energy| energy.label == Label::Measured);
-    for run in runs.iter_mut().filter(|run| is_metered(run)) {
-        let end_s = metered_until.entry(run.node.clone()).or_insert(f64::MIN);
-        run.shares_meter = run.began_before(*end_s);
-        *end_s = end_s.max(run.end_s());
+    let metered = runs.iter_mut().filter(|run| is_metered(run));
+    for mut runs in grouped(metered, |run| run.node.clone()).into_values() {
+        let mut last_to_end = 0;
+        for next in 1..runs.len() {
+            if runs[next].began_before(runs[last_to_end].end_s()) {
+                runs[next].shares_meter = true;
+                runs[last_to_end].shares_meter = true;
+            }
+            if runs[next].end_s() > runs[last_to_end].end_s() {
+                last_to_end = next;
+            }
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use trimtab_timeline::{Builder, Color, ContainerId, Field, Scale, Seconds, Trace, page};
+use trimtab_timeline::{Builder, Color, ContainerId, Field, Scale, Seconds, State, Trace, TrackId, page};
 
 use super::Report;
 use super::text::{id, name, settings};
@@ -51,31 +51,47 @@ impl Report {
         }
 
         let mut by_node = grouped(&self.runs, |run| &run.node);
-        for node in self.nodes.iter().take(NODES) {
-            let container = builder.container(ContainerId::ROOT, "Node", &name(&node.name), Seconds(0.0));
-            let mut runs = by_node.remove(&node.name).unwrap_or_default();
-            runs.sort_by_key(|run| run.start_s);
-            let mut ends_s = [f64::MIN; ROWS_OF_A_NODE];
-            for run in runs {
-                let Some(row) = ends_s.iter().position(|end_s| !run.began_before(*end_s)) else { continue };
+        by_node.retain(|node, _| self.nodes.iter().take(NODES).any(|shown| shown.name == **node));
+        for (node, runs) in by_node {
+            for (at, row) in rows(runs).into_iter().enumerate() {
+                let label = if at == 0 { name(node) } else { format!("{} ({})", name(node), at + 1) };
+                let container = builder.container(ContainerId::ROOT, "Node", &label, Seconds(0.0));
+                let track = builder.states(container, "Run");
                 // Starts are rounded down, so a run may seem to begin just before the last one ends.
-                let late_s = (ends_s[row] - run.start_s as f64).max(0.0);
-                ends_s[row] = run.end_s() + late_s;
-                let [start, end] = span(run).map(|time| Seconds(time.0 + late_s));
-                let track = builder
-                    .states(container, &if row == 0 { "Run".into() } else { format!("Run {}", row + 1) });
-                let trouble = if run.restored { run.failed().then_some(FAILED) } else { Some(UNRESTORED) };
-                let (program, job, settings) = (name(&run.program), id(run.slurm_job), settings(run));
-                let fields =
-                    [("Program", &program), ("Job", &job), ("Settings", &settings), ("Folder", &run.folder)];
-                let fields = fields.into_iter().filter(|(_, text)| !text.is_empty());
-                let extra = builder.extra(fields.map(|(field, text)| (field, Field::Text(text))));
-                builder.state(track, start, end, trouble.map_or(program.as_str(), |(value, _)| value), extra);
-                if let Some((value, color)) = trouble {
-                    builder.color(track, value, color);
+                let mut last_end = Seconds(0.0);
+                for run in row {
+                    let start = Seconds(span(run)[0].0.max(last_end.0));
+                    last_end = Seconds(start.0 + run.seconds);
+                    draw(&mut builder, track, [start, last_end], run);
                 }
             }
         }
         builder.finish()
+    }
+}
+
+/// A node's runs, in rows within which none overlap.
+fn rows(mut runs: Vec<&Run>) -> Vec<Vec<&Run>> {
+    runs.sort_by_key(|run| run.start_s);
+    let mut rows: Vec<Vec<&Run>> = vec![Vec::new(); ROWS_OF_A_NODE];
+    for run in runs {
+        let is_free = |row: &&mut Vec<&Run>| row.last().is_none_or(|last| !run.began_before(last.end_s()));
+        if let Some(row) = rows.iter_mut().find(is_free) {
+            row.push(run);
+        }
+    }
+    rows.retain(|row| !row.is_empty());
+    rows
+}
+
+fn draw(builder: &mut Builder, track: TrackId<State>, [start, end]: [Seconds; 2], run: &Run) {
+    let trouble = if run.restored { run.failed().then_some(FAILED) } else { Some(UNRESTORED) };
+    let (program, job, settings) = (name(&run.program), id(run.slurm_job), settings(run));
+    let fields = [("Program", &program), ("Job", &job), ("Settings", &settings), ("Folder", &run.folder)];
+    let fields = fields.into_iter().filter(|(_, text)| !text.is_empty());
+    let extra = builder.extra(fields.map(|(field, text)| (field, Field::Text(text))));
+    builder.state(track, start, end, trouble.map_or(program.as_str(), |(value, _)| value), extra);
+    if let Some((value, color)) = trouble {
+        builder.color(track, value, color);
     }
 }

@@ -26,7 +26,7 @@ pub struct Energy {
     pub measured_j: Option<f64>,
     pub estimated_j: Option<f64>,
     pub unmetered_runs: usize,
-    /// Measured runs that began during another on their node.
+    /// Measured runs that overlap another on their node.
     pub overlapping_runs: usize,
 }
 

@@ -161,8 +161,7 @@ impl Energy {
         }
         if self.overlapping_runs > 0 {
             let runs = counted(self.overlapping_runs, "run");
-            line +=
-                &format!(" {runs} began during another on the same node, so joules may be counted twice.");
+            line += &format!(" {runs} overlapped others on their nodes, so joules may be counted twice.");
         }
         line
     }

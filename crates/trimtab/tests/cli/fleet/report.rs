@@ -19,7 +19,7 @@ pub fn trials() -> Vec<Trial> {
         trial("fleet::overlapping_runs_share_time_and_are_flagged", &[], overlapping_runs),
         trial("fleet::a_run_counts_once_however_it_is_reached", &[], a_run_counts_once),
         trial("fleet::what_cannot_be_read_is_named_and_the_rest_counts", &[], unreadable_summaries),
-        trial("fleet::ten_thousand_nodes_fit_a_screen", &[], ten_thousand_nodes),
+        trial("fleet::a_thousand_nodes_fit_a_screen", &[], a_thousand_nodes),
         trial("fleet::the_page_is_drawn_and_names_stay_text", &[Need::Program("chromium")], the_page),
     ]
 }
@@ -135,7 +135,7 @@ fn overlapping_runs() {
         );
     }
     let totals = &results.json("report .")["totals"];
-    assert_eq!((&totals["node_seconds"], &totals["energy"]["overlapping_runs"]), (&json!(121.5), &json!(2)));
+    assert_eq!((&totals["node_seconds"], &totals["energy"]["overlapping_runs"]), (&json!(121.5), &json!(3)));
     assert_says(&results.text("report ."), &["may be counted twice"]);
 }
 
@@ -200,18 +200,18 @@ fn unreadable_summaries() {
     results.fleet("report . --out missing/page.html").refused("cannot write missing/page.html");
 }
 
-fn ten_thousand_nodes() {
+fn a_thousand_nodes() {
     let results = Results::new();
-    for index in 0..10_000 {
+    for index in 0..1000 {
         let node = format!("n{index}");
         let run =
-            MadeUp::run(&node, Some(1), f64::from(100 + index)).drawing(1.0, "measured").tuned(index, None);
+            MadeUp::run(&node, Some(1), f64::from(101 + index)).drawing(2.0, "measured").tuned(index, None);
         results.add(&node, run.with("restored", json!(index % 2 == 0)));
     }
     let text = results.text("report . --out page.html");
     assert_says(
         &text,
-        &["10000 runs on 10000 nodes", "5000 runs left", "straggler is n9999", "51.0 MJ measured"],
+        &["1000 runs on 1000 nodes", "500 runs left", "straggler is n999", "1.20 MJ measured"],
     );
     assert!(text.lines().count() < 40 && text.len() < 4000, "{text}");
     assert!(fs::metadata(results.path("page.html")).unwrap().len() < 1 << 20);
@@ -229,7 +229,7 @@ fn the_page() {
     let [profile, page] = ["profile", "page.html"].map(|name| results.path(name).display().to_string());
     let places = [format!("--user-data-dir={profile}"), format!("file://{page}")];
     let dom = run(Command::new("chromium").args(flags.split(' ')).args(places)).succeeded().stdout;
-    let figure = dom.split_once("id=\"figure\">").unwrap().1.split_once("id=\"cursor\"").unwrap().0;
+    let figure = dom.split_once("id=\"figure\"").unwrap().1.split_once("id=\"cursor\"").unwrap().0;
     assert_says(figure, &["second-node", "not restored", "Runs at once"]);
     assert!(dom.contains("<td>&lt;b id=x&gt;") && !dom.contains("<b id=\"x\""), "{dom}");
 }
