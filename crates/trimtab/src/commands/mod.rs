@@ -6,6 +6,7 @@ mod compare;
 mod cpu_flags;
 mod demo;
 mod doctor;
+mod fleet;
 mod memory;
 mod model;
 mod net;
@@ -58,6 +59,9 @@ pub enum Command {
     Agent(agent::Args),
     /// Watch the agent's jobs, with their phases, settings and gains.
     Top(top::Args),
+    /// Merge results from many nodes, and plan for a power budget.
+    #[command(subcommand)]
+    Fleet(fleet::Command),
     /// Benchmark a network and model what its messages cost.
     #[command(subcommand)]
     Net(net::Command),
@@ -84,6 +88,7 @@ impl Command {
             Command::Model(args) => model::run(&args),
             Command::Agent(args) => agent::run(&args),
             Command::Top(args) => top::run(&args),
+            Command::Fleet(command) => command.run(),
             Command::Net(command) => command.run(),
             Command::Trace(command) => command.run(),
         }
