@@ -3,21 +3,11 @@
 // storage/replay.rs does the same for recorded events, and storage/cursor.rs the like for sampled faults.
 #pragma once
 
-#include "files.h"
 #include "members.h"
+#include "slots.h"
 
 // A step of up to this many pages continues a run. Fault-around hides steps of 16.
 #define NEAR 24
-
-static const struct file_state untouched;
-
-static __always_inline struct file_state *state_of(struct file_id *id, int create) {
-    struct file_state *state = bpf_map_lookup_elem(&files, id);
-    if (state || !create)
-        return state;
-    bpf_map_update_elem(&files, id, &untouched, BPF_NOEXIST);
-    return bpf_map_lookup_elem(&files, id);
-}
 
 static __always_inline __u32 distance(__u32 a, __u32 b) { return (__s32)(a - b) < 0 ? b - a : a - b; }
 
@@ -26,12 +16,10 @@ static __always_inline int continues(struct cursor cursor, __u32 page, __u32 lon
     return step <= NEAR || (step <= longest && cursor.running);
 }
 
-// Notes a demand for pages first to last. A fault has one page. Global, so that the verifier checks it once.
-__noinline int note_demand(struct file_state *state, __u32 first, __u32 last, __u64 file_pages, int is_read) {
-    if (!state)
-        return 0;
+// Notes a demand for pages first to last. A fault has one page.
+static __always_inline int note_demand(struct file_state *state, struct cursor *set, __u32 first, __u32 last,
+                                       __u64 file_pages, int is_read) {
     struct counters *counters = &state->counters;
-    struct cursor *set = state->cursors[bpf_get_current_pid_tgid() % SETS];
     // read() reports each batch of one call again, with the same end.
     if (is_read && last == set[0].at && first <= last)
         return 0;
@@ -86,13 +74,27 @@ __noinline int note_demand(struct file_state *state, __u32 first, __u32 last, __
 static __always_inline int demand(struct file_id id, __u64 bytes, __u64 first, __u64 last, enum demand kind) {
     if (bytes < SMALL_BYTES)
         return 0;
-    // Files join at their first miss, so the look-up alone dismisses most events.
-    struct file_state *state = kind == FAULTED ? 0 : state_of(&id, 0);
-    if ((!state && kind != FAULTED) || !current_member(bpf_get_current_task_btf()))
-        return 0;
     __u64 end = (bytes - 1) >> page_shift;
     if (first > end)
         return 0;
-    return note_demand(state ? state : state_of(&id, 1), first, last < end ? last : end, end + 1,
+    // Files join at their first miss, so the look-up alone dismisses most events of other programs.
+    struct file_state *state = hinted_state(id);
+    if (!state && kind != FAULTED) {
+        state = known_state(id);
+        if (!state)
+            return 0;
+    }
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u32 thread = task->pid;
+    __u64 token = thread_token(task);
+    if (!state || set_of(state, thread)->demander != token) {
+        if (!current_member(task))
+            return 0;
+        state = state ? state : joined_state(id);
+        if (!state)
+            return 0;
+        set_of(state, thread)->demander = token;
+    }
+    return note_demand(state, set_of(state, thread)->cursors, first, last < end ? last : end, end + 1,
                        kind == READ);
 }

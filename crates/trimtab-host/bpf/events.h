@@ -5,7 +5,7 @@
 #include "members.h"
 
 static __always_inline int demand(struct file_id id, __u64 bytes, __u64 first, __u64 last, enum demand kind);
-static __always_inline void note_fetch(struct member *member, struct inode *inode, struct folio *folio);
+static __always_inline void note_fetch(struct inode *inode, struct folio *folio);
 
 static __always_inline struct file_id id_of(struct inode *inode) {
     return (struct file_id){.device = inode->i_sb->s_dev, .inode = inode->i_ino};
@@ -34,10 +34,7 @@ int fetched(__u64 *arguments) {
     // A page past the end is being written, not read.
     if (bytes < SMALL_BYTES || folio->index << page_shift >= bytes || !IS_REGULAR(inode->i_mode))
         return 0;
-    struct member *member = current_member(bpf_get_current_task_btf());
-    if (!member)
-        return 0;
-    note_fetch(member, inode, folio);
+    note_fetch(inode, folio);
     return 0;
 }
 

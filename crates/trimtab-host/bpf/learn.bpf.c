@@ -55,7 +55,7 @@ SINGLE(clock, struct clock)
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 2048);
+    __uint(max_entries, MOST_FILES);
     __type(key, struct file_id);
     __type(value, struct watched_file);
 } watched SEC(".maps");
@@ -128,9 +128,12 @@ __noinline int absorb(struct sentry *state, struct counters *now, struct watched
     return 0;
 }
 
-static long visit(void *map, struct file_id *id, struct file_state *file, void *context) {
+static long visit(void *map, struct file_id *id, __u32 *slot, void *context) {
     struct file_id key = *id;
-    absorb(the_sentry(), &file->counters, bpf_map_lookup_elem(&watched, &key));
+    __u32 number = *slot;
+    struct file_state *file = bpf_map_lookup_elem(&states, &number);
+    if (file)
+        absorb(the_sentry(), &file->counters, bpf_map_lookup_elem(&watched, &key));
     return 0;
 }
 

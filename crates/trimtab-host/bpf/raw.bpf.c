@@ -25,8 +25,9 @@ struct {
 
 SINGLE(dropped, __u64)
 
-// The collector, whose own writing is no part of the job.
-const volatile __u32 collector_pid = 0;
+// The tuner and the process that writes the file, whose own writing is no part of the job.
+const volatile __u32 tuner_pid = 0;
+SINGLE(writer_pid, __u32)
 
 static __always_inline int emit(struct file_id id, __u64 bytes, __u64 first, __u64 pages, __u32 kind) {
     struct event *event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
@@ -49,17 +50,21 @@ static __always_inline int emit(struct file_id id, __u64 bytes, __u64 first, __u
     return 0;
 }
 
-static __always_inline int is_job(struct member *member) { return member && member->pid != collector_pid; }
+static __always_inline int is_job(void) {
+    struct member *member = current_member(bpf_get_current_task_btf());
+    __u32 *writer = the_writer_pid();
+    return member && writer && member->pid != tuner_pid && member->pid != *writer;
+}
 
 static __always_inline int demand(struct file_id id, __u64 bytes, __u64 first, __u64 last, enum demand kind) {
-    if (bytes < SMALL_BYTES || !is_job(current_member(bpf_get_current_task_btf())))
+    if (bytes < SMALL_BYTES || !is_job())
         return 0;
     __u64 end = (bytes - 1) >> page_shift;
     return first > end ? 0 : emit(id, bytes, first, (last < end ? last : end) - first + 1, kind);
 }
 
-static __always_inline void note_fetch(struct member *member, struct inode *inode, struct folio *folio) {
-    if (is_job(member))
+static __always_inline void note_fetch(struct inode *inode, struct folio *folio) {
+    if (is_job())
         emit(id_of(inode), inode->i_size, folio->index, pages_in(folio), FETCHED);
 }
 
@@ -71,7 +76,7 @@ int dirtied(__u64 *arguments) {
     if (!mapping)
         return 0;
     struct inode *inode = mapping->host;
-    if (!IS_REGULAR(inode->i_mode) || !is_job(current_member(bpf_get_current_task_btf())))
+    if (!IS_REGULAR(inode->i_mode) || !is_job())
         return 0;
     return emit(id_of(inode), inode->i_size, folio->index, pages_in(folio), DIRTIED);
 }

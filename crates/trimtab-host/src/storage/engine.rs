@@ -39,18 +39,25 @@ impl Engine {
     /// The error gives the cause and the fix.
     pub fn new(words: &Words) -> Result<Engine> {
         let sensor = Kernel::shared().map_err(Error::Unavailable)?;
-        let mut engine = guarded(|| Engine::open(&sensor.files_map()?)).map_err(Error::Unavailable)?;
+        let mut engine = guarded(|| Engine::open(&sensor.counter_maps()?)).map_err(Error::Unavailable)?;
         engine.swap(words).map(|()| engine)
     }
 
-    fn open(counters: &OwnedFd) -> Attempt<Engine> {
-        let mut ebpf = EbpfLoader::new().btf(None).map_max_entries("files", 1).load(OBJECT)?;
-        let Some(Map::HashMap(stand_in)) = ebpf.map("files") else { return Err("no map files".into()) };
-        // Programs name a map by its descriptor, so this makes them read the sensor's, without a bpffs.
-        // SAFETY: both descriptors are open, and the second stays open under its owner.
-        if unsafe { libc::dup3(counters.as_raw_fd(), stand_in.fd().as_fd().as_raw_fd(), libc::O_CLOEXEC) } < 0
-        {
-            return Err(std::io::Error::last_os_error().into());
+    fn open(counters: &[(&str, OwnedFd)]) -> Attempt<Engine> {
+        let mut loader = EbpfLoader::new();
+        let mut ebpf =
+            loader.btf(None).map_max_entries("files", 1).map_max_entries("states", 1).load(OBJECT)?;
+        for (name, shared) in counters {
+            let Some(Map::HashMap(stand_in) | Map::Array(stand_in)) = ebpf.map(name) else {
+                return Err(format!("no map {name}").into());
+            };
+            // Programs name a map by its descriptor, so this makes them read the sensor's, without a bpffs.
+            // SAFETY: both descriptors are open, and the second stays open under its owner.
+            if unsafe { libc::dup3(shared.as_raw_fd(), stand_in.fd().as_fd().as_raw_fd(), libc::O_CLOEXEC) }
+                < 0
+            {
+                return Err(std::io::Error::last_os_error().into());
+            }
         }
         Ok(Engine { weights: map(&mut ebpf, "weights")?, request: map(&mut ebpf, "request")?, ebpf })
     }

@@ -5,8 +5,8 @@ use std::io::Read;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 
-use aya::maps::{Array, HashMap, IterableMap, MapData};
-use aya::programs::{Iter, RawTracePoint, RawTracePointRunOptions, TestRun};
+use aya::maps::{Array, HashMap, IterableMap, MapData, Queue};
+use aya::programs::{BtfTracePoint, Iter, ProgramInfo, RawTracePoint, RawTracePointRunOptions, TestRun};
 use aya::{Btf, Ebpf};
 use bytemuck::{Pod, Zeroable};
 
@@ -15,13 +15,15 @@ use super::{Counters, Disk, FileId, KiB, Sensor};
 use crate::{Process, Result};
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/trimtab.bpf.o");
+const MOST_FILES: u32 = 2048;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct FileState {
+    id: FileId,
     counters: Counters,
     latest: u64,
-    cursors: [u64; 32],
+    sets: [[u64; 6]; 8],
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -73,7 +75,10 @@ pub struct Kernel {
 struct State {
     ebpf: Ebpf,
     events: Events,
-    files: HashMap<MapData, Plain<FileId>, Plain<FileState>>,
+    /// Each file's slot among the states.
+    files: HashMap<MapData, Plain<FileId>, u32>,
+    states: Array<MapData, Plain<FileState>>,
+    free_slots: Queue<MapData, u32>,
     members: HashMap<MapData, u32, Plain<Member>>,
     inspected: Array<MapData, Plain<OpenState>>,
 }
@@ -85,14 +90,18 @@ impl Kernel {
         LOADED.with(|loaded| loaded.get_or_init(|| guarded(Kernel::load).map(Rc::new)).clone())
     }
 
-    fn load() -> Attempt<Kernel> {
+    pub(super) fn load() -> Attempt<Kernel> {
         let mut ebpf = open(OBJECT, &[], &[])?;
         let btf = Btf::from_sys_fs()?;
         let events = Events::load(&mut ebpf, &btf, &[])?;
         program::<RawTracePoint>(&mut ebpf, "inspect")?.load()?;
         program::<Iter>(&mut ebpf, "list_opens")?.load("task_file", &btf)?;
+        let mut free_slots: Queue<MapData, u32> = map(&mut ebpf, "free_slots")?;
+        (0..MOST_FILES).try_for_each(|slot| free_slots.push(slot, 0))?;
         let state = State {
             events,
+            free_slots,
+            states: map(&mut ebpf, "states")?,
             files: map(&mut ebpf, "files")?,
             members: map(&mut ebpf, "members")?,
             inspected: map(&mut ebpf, "inspected")?,
@@ -117,17 +126,37 @@ impl Kernel {
         self.with(|state| state.events.set_roots(roots))
     }
 
-    /// The map of counters, for another object to read.
-    pub fn files_map(&self) -> std::io::Result<OwnedFd> {
-        self.state.borrow().files.map().fd().as_fd().try_clone_to_owned()
+    /// The maps that hold the counters, by name, for another object to read.
+    pub fn counter_maps(&self) -> std::io::Result<[(&'static str, OwnedFd); 2]> {
+        let state = self.state.borrow();
+        let share = |map: &MapData| map.fd().as_fd().try_clone_to_owned();
+        Ok([("files", share(state.files.map())?), ("states", share(state.states.map())?)])
     }
 
     pub fn sample(&self) -> Vec<(FileId, Counters)> {
-        self.state.borrow().files.iter().flatten().map(|(file, state)| (file.0, state.0.counters)).collect()
+        let state = self.state.borrow();
+        let read =
+            |(file, slot): (Plain<FileId>, u32)| Some((file.0, state.states.get(&slot, 0).ok()?.0.counters));
+        state.files.iter().flatten().filter_map(read).collect()
     }
 
     pub fn forget(&self, file: FileId) {
-        let _ = self.state.borrow_mut().files.remove(&Plain(file));
+        let _ = self.with(|state| {
+            let slot = state.files.get(&Plain(file), 0)?;
+            state.files.remove(&Plain(file))?;
+            state.states.set(slot, Plain(FileState::zeroed()), 0)?;
+            Ok(state.free_slots.push(slot, 0)?)
+        });
+    }
+
+    /// Each program's name and tracepoint, and the kernel's account of it.
+    pub(super) fn programs(&self) -> Result<Vec<(&'static str, &'static str, ProgramInfo)>> {
+        self.with(|State { events, ebpf, .. }| {
+            let describe = |&(name, tracepoint): &(&'static str, &'static str)| {
+                Ok((name, tracepoint, program::<BtfTracePoint>(ebpf, name)?.info()?))
+            };
+            events.programs.iter().map(describe).collect()
+        })
     }
 
     /// The job's living processes that have missed the cache.

@@ -1,6 +1,7 @@
 //! Readahead: seeing how a job reads its files, and changing the value of one open file.
 
 mod advice;
+pub mod cost;
 mod cursor;
 mod descriptor;
 mod disk;
@@ -31,7 +32,6 @@ pub use engine::Engine;
 pub use files::{Counters, FileId, FileInfo, Reach};
 pub use local::{LocalStorage, probe};
 pub use mount::{Filesystem, Mounts};
-pub use object::time_programs;
 pub use replay::Replay;
 pub use undo::{ChangedDisk, ChangedOpen};
 

@@ -98,7 +98,7 @@ pub fn open(object: &[u8], constants: &[(&str, u32)], sizes: &[(&str, u32)]) -> 
 /// The programs of events.h, and the job that they watch.
 pub struct Events {
     pub sensor: Sensor,
-    programs: Vec<&'static str>,
+    pub programs: Vec<(&'static str, &'static str)>,
     links: Vec<BtfTracePointLink>,
     roots: HashMap<MapData, u32, u32>,
     known_roots: HashSet<u32>,
@@ -120,7 +120,7 @@ impl Events {
         };
         Ok(Events {
             sensor,
-            programs: programs.iter().chain(load_all(more)?).map(|(name, _)| *name).collect(),
+            programs: programs.iter().chain(load_all(more)?).copied().collect(),
             links: Vec::new(),
             roots: map(ebpf, "roots")?,
             known_roots: HashSet::new(),
@@ -129,7 +129,7 @@ impl Events {
     }
 
     pub fn attach(&mut self, ebpf: &mut Ebpf) -> Attempt<()> {
-        for name in &self.programs[self.links.len()..] {
+        for (name, _) in &self.programs[self.links.len()..] {
             let program = program::<BtfTracePoint>(ebpf, name)?;
             let link = program.attach()?;
             self.links.push(program.take_link(link)?);
@@ -152,11 +152,6 @@ impl Events {
         }
         Ok(())
     }
-}
-
-/// While this is held, the kernel counts each program's runs and time in its descriptor's fdinfo.
-pub fn time_programs() -> crate::Result<std::os::fd::OwnedFd> {
-    aya::sys::enable_stats(aya::sys::Stats::RunTime).map_err(|error| failure(error.into()))
 }
 
 /// Parsing the kernel's types takes tens of megabytes, which the allocator would otherwise keep.

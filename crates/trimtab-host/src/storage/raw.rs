@@ -1,10 +1,14 @@
 //! The job's page-cache events one by one: bpf/raw.bpf.c.
 
-use aya::maps::{Array, MapData, RingBuf};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::UnixStream;
+
+use aya::maps::{Array, IterableMap, MapData, RingBuf};
 use aya::{Btf, Ebpf};
 use bytemuck::{Pod, Zeroable};
 
 use super::object::{Attempt, Events, failure, guarded, map, open};
+use crate::job::{Forked, fork_alone};
 use crate::{Error, Result};
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/raw.bpf.o");
@@ -42,6 +46,7 @@ pub struct Collector {
     events: Events,
     ring: RingBuf<MapData>,
     dropped: Array<MapData, u64>,
+    writer_pid: Array<MapData, u32>,
     _programs: Ebpf,
 }
 
@@ -52,7 +57,7 @@ impl Collector {
     }
 
     fn load(roots: Vec<u32>) -> Attempt<Collector> {
-        let mut ebpf = open(OBJECT, &[("collector_pid", std::process::id())], &[("events", RING_BYTES)])?;
+        let mut ebpf = open(OBJECT, &[("tuner_pid", std::process::id())], &[("events", RING_BYTES)])?;
         let mut events =
             Events::load(&mut ebpf, &Btf::from_sys_fs()?, &[("dirtied", "writeback_dirty_folio")])?;
         events.set_roots(roots)?;
@@ -61,7 +66,19 @@ impl Collector {
             events,
             ring: map(&mut ebpf, "events")?,
             dropped: map(&mut ebpf, "dropped")?,
+            writer_pid: map(&mut ebpf, "writer_pid")?,
             _programs: ebpf,
+        })
+    }
+
+    /// Starts a process that may call [`Self::drain`] and [`Self::dropped`], and whose own events are left
+    /// out. The programs stay with this one, which can stop them even while the other is stuck.
+    pub fn fork_writer(&mut self, body: impl FnOnce(&mut Collector, UnixStream)) -> Result<Forked> {
+        let maps = [self.dropped.map(), self.writer_pid.map()].map(|map| map.fd().as_fd().as_raw_fd());
+        fork_alone(&[maps[0], maps[1], self.ring.as_raw_fd()], |line| {
+            if self.writer_pid.set(0, std::process::id(), 0).is_ok() {
+                body(self, line);
+            }
         })
     }
 

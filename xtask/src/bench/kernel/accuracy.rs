@@ -7,7 +7,8 @@ use trimtab_host::storage::Engine;
 use trimtab_learn::fixed::{FixedModel, agreement, training_steps};
 use trimtab_learn::table::Table;
 use trimtab_learn::{Algorithm, Dataset, FOLDS, Model, Recipe, Roles, Scaler, assign_folds, cross_validate};
-use trimtab_runtime::recording::MOST_LEAVES;
+use trimtab_runtime::raw;
+use trimtab_runtime::recording::{FEATURES, MOST_LEAVES};
 
 use super::line;
 use crate::bench::stats::median;
@@ -17,6 +18,8 @@ const STEPS: usize = 20_000;
 pub struct Recorded {
     by_run: Dataset,
     by_disk: Dataset,
+    /// By run, with only the features that the live tuner has.
+    without_writes: Dataset,
 }
 
 /// As `trimtab train` makes them from raw files.
@@ -33,12 +36,19 @@ fn percent(share: f64) -> String {
 
 impl Recorded {
     pub fn new(table: Table) -> Result<Self> {
-        let grouped = |group: &str, other: &str| {
-            let roles =
-                Roles { label: "workload".into(), group: Some(group.into()), ignore: vec![other.into()] };
+        let grouped = |group: &str, ignored: &[&str]| {
+            let ignore = ignored.iter().map(|name| name.to_string()).collect();
+            let roles = Roles { label: "workload".into(), group: Some(group.into()), ignore };
             Dataset::from_tables(std::slice::from_ref(&table), &roles)
         };
-        Ok(Recorded { by_run: grouped("run", "disk")?, by_disk: grouped("disk", "run")? })
+        let mut not_live = raw::feature_names();
+        not_live.retain(|name| !FEATURES.contains(name));
+        not_live.push("disk");
+        Ok(Recorded {
+            by_run: grouped("run", &["disk"])?,
+            by_disk: grouped("disk", &["run"])?,
+            without_writes: grouped("run", &not_live)?,
+        })
     }
 
     pub fn accuracy(&self) -> Result<String> {
@@ -51,6 +61,8 @@ impl Recorded {
                 &line(&format!("10-fold accuracy, {name}"), percent(share), Some((">= 97%", share >= 0.97)));
             let share = cross_validate(&self.by_disk, &recipe, disks)?.accuracy;
             text += &line(&format!("Each of {disks} disk profiles left out, {name}"), percent(share), None);
+            let share = cross_validate(&self.without_writes, &recipe, FOLDS)?.accuracy;
+            text += &line(&format!("10-fold accuracy without write features, {name}"), percent(share), None);
         }
         let share = cross_validate(&self.by_run, &Recipe::threshold("mean_jump"), FOLDS)?.accuracy;
         Ok(text + &line("10-fold accuracy, one threshold on `mean_jump`", percent(share), None))

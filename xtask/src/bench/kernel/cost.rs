@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
-use trimtab_host::scratch::{Cap, Limits, ScratchDisk, evict};
+use trimtab_host::scratch::{Cap, Limits, ScratchDisk, evict, tool};
+use trimtab_host::storage::Engine;
+use trimtab_host::storage::cost::{Runs, time_sensor};
 use trimtab_host::storage::sentry::Sentry;
-use trimtab_host::storage::{Engine, time_programs};
 use trimtab_learn::fixed::layout::WORDS;
 use trimtab_runtime::summary::Summary;
 
@@ -36,13 +37,13 @@ struct Running {
 }
 
 impl Bed<'_> {
-    fn start(&self, flags: &[&str], cap: Option<Cap>, phase: &str) -> Result<Running> {
+    fn start(&self, flags: &[&str], phase: &str) -> Result<Running> {
         evict(self.disk.path())?;
-        let (folder, limits) =
-            (tempfile::tempdir()?, Limits::new(64, cap.map(|cap| (self.disk.disk(), cap)))?);
+        let (folder, limits) = (tempfile::tempdir()?, Limits::new(64, Some((self.disk.disk(), Cap::CLOUD)))?);
         let child = Command::new(self.trimtab)
             .current_dir(folder.path())
             .env("TRIMTAB_RUN_DIR", folder.path().join("run"))
+            .env("TRIMTAB_AGENT", "off")
             .env_remove("SUDO_UID")
             .args(["run", "--quiet", "--observe", "--out", "out", "--only"])
             .arg(self.disk.path())
@@ -83,19 +84,33 @@ fn cpu_ms(process: &Path) -> Result<f64> {
     Ok(text.split(' ').next().unwrap_or_default().parse::<f64>()? / 1e6)
 }
 
-fn per_event(bed: &Bed, pattern: &str) -> Result<f64> {
-    let _timing = time_programs()?;
-    // Recording keeps the sensor attached however busy the job is.
-    let running = bed.start(&["--record", "rows.csv"], None, &format!("{pattern}:4"))?;
-    sleep(Duration::from_secs(3));
-    let ns = running.tuner().map(|tuner| total(&tuner, "run_time_ns:") / total(&tuner, "run_cnt:"));
-    running.finish().and(ns)
+/// A line for all events of a job, and one for each program that has a fair share of them.
+fn per_event(bed: &Bed, what: &str, pattern: &str) -> Result<String> {
+    let costs = time_sensor(|| {
+        evict(bed.disk.path())?;
+        let (limits, phase) = (Limits::new(64, None)?, format!("{pattern}:3"));
+        let job = limits.around([&*bed.reader, phase.as_ref(), "--".as_ref(), &bed.disk.file("data")]);
+        tool(Command::new(&job[0]).args(&job[1..])).map(drop)
+    })?;
+    let mean_ns = |runs: Runs| runs.time.as_nanos() as f64 / runs.count.max(1) as f64;
+    let shown = |own, empty| format!("{:.0} ns; an empty program {:.0} ns", mean_ns(own), mean_ns(empty));
+    let add = |sum: Runs, more: Runs| Runs { count: sum.count + more.count, time: sum.time + more.time };
+    let own = costs.iter().map(|cost| cost.own).fold(Runs::default(), add);
+    let empty = costs.iter().map(|cost| cost.empty).fold(Runs::default(), add);
+    ensure!(own.count > 0 && empty.count > 0, "{what} caused no event");
+    let target = Some(("<= 100 ns", mean_ns(own) <= 100.0));
+    let mut text = line(&format!("Sensor, per event of {what}"), shown(own, empty), target);
+    for cost in costs.iter().filter(|cost| cost.own.count * 100 >= own.count) {
+        let share = 100.0 * cost.own.count as f64 / own.count as f64;
+        text += &line(&format!("- `{}`, {share:.0}% of them", cost.name), shown(cost.own, cost.empty), None);
+    }
+    Ok(text)
 }
 
 /// Milliseconds of CPU a minute, the timer's included, and the share of the run that was slept through.
 fn settled(bed: &Bed, place: &str) -> Result<(f64, f64)> {
     let phase = format!("random:{}", (WARM_UP + SETTLED).as_secs() + 1);
-    let running = bed.start(&["--infer", place], Some(Cap::CLOUD), &phase)?;
+    let running = bed.start(&["--infer", place], &phase)?;
     sleep(WARM_UP);
     let used = running.tuner().and_then(|tuner| {
         let before = cpu_ms(&tuner)?;
@@ -131,12 +146,7 @@ pub fn measure(trimtab: &Path) -> Result<String> {
     let mut text = String::new();
     for (what, pattern) in [("random faults", "random"), ("a mapped scan", "scan"), ("a read() scan", "read")]
     {
-        let ns = per_event(&bed, pattern)?;
-        text += &line(
-            &format!("Sensor, per event of {what}"),
-            format!("{ns:.0} ns"),
-            Some(("<= 100 ns", ns <= 100.0)),
-        );
+        text += &per_event(&bed, what, pattern)?;
     }
     let ((user, _), (kernel, asleep)) = (settled(&bed, "user")?, settled(&bed, "kernel")?);
     let sentry = cpu_of(|| {

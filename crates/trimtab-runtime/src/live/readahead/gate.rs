@@ -1,4 +1,4 @@
-//! Decides when the sensor is attached. It costs the job about 100 ns an event, so a job that is served from
+//! Decides when the sensor is attached. Every event costs the job time, so a job that is served from
 //! the cache is left alone, and a very busy one is only sampled.
 
 use std::time::{Duration, Instant};
@@ -8,7 +8,8 @@ use trimtab_host::storage::{Storage, machine_read_bytes};
 
 use crate::live::Pace;
 
-const EVENT_COST_S: f64 = 100e-9;
+/// Near the upper end of what `./dev bench kernel` measures, where I/O has cooled the processor's caches.
+const EVENT_COST_S: f64 = 250e-9;
 /// The share of a core that events may cost the job while nothing is being tried.
 const BUDGET: f64 = 0.002;
 const LONGEST_NAP: Duration = Duration::from_secs(10);
@@ -74,7 +75,7 @@ mod tests {
     #[test]
     fn only_a_busy_job_is_sampled() {
         assert_eq!(Gate::nap_after(3000, 0.3), None);
-        assert_eq!(Gate::nap_after(56_000, 0.3).map(|nap| nap.as_secs()), Some(2));
+        assert_eq!(Gate::nap_after(56_000, 0.3).map(|nap| nap.as_secs()), Some(6));
         assert_eq!(Gate::nap_after(10_000_000, 0.3), Some(LONGEST_NAP));
     }
 }
