@@ -104,6 +104,29 @@ impl TryFrom<String> for Algorithm {
     }
 }
 
+/// What stands between the layers of a network.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Activation {
+    /// The only one that fixed point has.
+    #[default]
+    Relu,
+    Sigmoid,
+    Tanh,
+}
+
+impl FromStr for Activation {
+    type Err = TrainError;
+
+    fn from_str(name: &str) -> Result<Self, TrainError> {
+        match name.trim().to_lowercase().as_str() {
+            "relu" => Ok(Activation::Relu),
+            "sigmoid" => Ok(Activation::Sigmoid),
+            "tanh" => Ok(Activation::Tanh),
+            _ => Err(TrainError::Recipe("choose from relu, sigmoid, tanh".into())),
+        }
+    }
+}
+
 /// A classifier and the steps before it. Features are always z-scored.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Recipe {
@@ -116,12 +139,21 @@ pub struct Recipe {
     pub pca: Option<usize>,
     /// The most leaves of a decision tree. The most useful splits are made first.
     pub max_leaves: usize,
+    pub activation: Activation,
     pub seed: u64,
 }
 
 impl Recipe {
     pub fn new(algorithm: Algorithm) -> Self {
-        Recipe { algorithm, only_feature: None, select: None, pca: None, max_leaves: 4096, seed: 1 }
+        Recipe {
+            algorithm,
+            only_feature: None,
+            select: None,
+            pca: None,
+            max_leaves: 4096,
+            activation: Activation::Relu,
+            seed: 1,
+        }
     }
 
     /// The baseline: the single threshold on `feature` that gets the most rows right.

@@ -49,7 +49,7 @@ impl Classifier {
             Algorithm::GradientBoosting => Classifier::Boosted(Boosted::fit(samples, rng)),
             Algorithm::Knn => Classifier::Neighbours(Neighbours::fit(samples, rng)),
             Algorithm::Lda => Classifier::Network(gaussian::lda(samples)),
-            Algorithm::Mlp => Classifier::Network(network::fit(samples, rng)),
+            Algorithm::Mlp => Classifier::Network(network::fit(samples, recipe.activation, rng)),
             Algorithm::NaiveBayes => Classifier::Gaussians(Gaussians::naive_bayes(samples)),
             Algorithm::Qda => Classifier::Gaussians(Gaussians::qda(samples)?),
             Algorithm::RandomForest => Classifier::Forest(Forest::random(samples, rng)),

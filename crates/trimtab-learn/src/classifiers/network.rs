@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
+use crate::Activation;
 use crate::error::{Checked, ensure};
 use crate::matrix::{Samples, add_scaled, argmax, dot, draw, softmax};
 
@@ -89,11 +90,16 @@ pub struct Network {
 }
 
 impl Network {
-    /// Three linear layers with ReLU between them, which fixed point reproduces without a table.
-    pub fn three_layer(inputs: usize, classes: usize, rng: &mut Rng) -> Network {
+    /// Three linear layers. With ReLU between them, fixed point reproduces it without a table.
+    pub fn three_layer(inputs: usize, classes: usize, activation: Activation, rng: &mut Rng) -> Network {
+        let between = match activation {
+            Activation::Relu => Layer::Relu,
+            Activation::Sigmoid => Layer::Sigmoid,
+            Activation::Tanh => Layer::Tanh,
+        };
         let [first, second, third] = [(inputs, HIDDEN), (HIDDEN, HIDDEN), (HIDDEN, classes)]
             .map(|(from, to)| Layer::linear(from, to, rng));
-        Network { layers: vec![first, Layer::Relu, second, Layer::Relu, third] }
+        Network { layers: vec![first, between.clone(), second, between, third] }
     }
 
     /// A linear classifier: one layer, with a unit for each class.
@@ -202,11 +208,12 @@ pub(crate) fn rows_visited(rows: usize) -> usize {
 }
 
 /// Trains the preset, with a rate that falls to nothing over a bounded number of steps.
-pub(super) fn fit(samples: &Samples, rng: &mut Rng) -> Network {
+pub(super) fn fit(samples: &Samples, activation: Activation, rng: &mut Rng) -> Network {
     const BATCH: usize = 16;
     const RATE: f64 = 0.05;
     let steps = rows_visited(samples.len()) / BATCH;
-    let mut descent = Descent::new(Network::three_layer(samples.width(), samples.classes, rng), 0.9);
+    let mut descent =
+        Descent::new(Network::three_layer(samples.width(), samples.classes, activation, rng), 0.9);
     let mut order = std::iter::repeat_with(|| draw(samples.len(), usize::MAX, rng)).flatten();
     for step in 0..steps {
         order

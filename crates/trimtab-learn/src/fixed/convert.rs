@@ -12,7 +12,7 @@ use crate::error::ensure;
 use crate::matrix::{Matrix, dot};
 use crate::model::Parts;
 use crate::transform::Transform;
-use crate::{Algorithm, Model, Scaler};
+use crate::{Activation, Algorithm, Model, Scaler};
 
 const WEIGHT_ONE: f64 = (1 << WEIGHT_BITS) as f64;
 /// Inputs can reach this many deviations from the mean before they saturate.
@@ -37,7 +37,8 @@ impl FixedModel {
         let transform = Transform { scaler: scaler.clone(), selection: None, pca: None };
         transform.check(scaler.means.len()).map_err(FixedError::Malformed)?;
         at_most("classes", classes, MAX_CLASSES)?;
-        let network = Network::three_layer(scaler.means.len(), classes, &mut Rng::with_seed(seed));
+        let network =
+            Network::three_layer(scaler.means.len(), classes, Activation::Relu, &mut Rng::with_seed(seed));
         FixedModel::from_words(FixedModel::from_network(&network, &transform, classes)?.words())
     }
 

@@ -12,7 +12,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use trimtab_learn::signing::signature_path;
 use trimtab_learn::sweep::Sweep;
 use trimtab_learn::table::Table;
-use trimtab_learn::{Algorithm, Dataset, Options, Roles, Training, write_atomically};
+use trimtab_learn::{Activation, Algorithm, Dataset, Options, Roles, Training, write_atomically};
 
 use crate::output;
 
@@ -42,6 +42,9 @@ pub struct Args {
     /// The most leaves of a decision tree. Up to 477 fit in the kernel.
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(2..))]
     max_leaves: Option<u16>,
+    /// What stands between the layers of mlp: relu, sigmoid or tanh. Only relu fits in the kernel.
+    #[arg(long, value_name = "NAME", default_value = "relu")]
+    activation: Activation,
     /// Write an HTML report, with a plot of the decision regions.
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
@@ -104,6 +107,7 @@ impl Args {
         }
         let recipe = &mut options.recipe;
         recipe.select = self.select.or(recipe.select);
+        recipe.activation = self.activation;
         recipe.pca = self.pca.or(recipe.pca);
         recipe.max_leaves = self.max_leaves.map_or(recipe.max_leaves, usize::from);
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?;

@@ -111,6 +111,7 @@ fn recipe(args: &Args, labelled: &Labelled, algorithm: Algorithm) -> Recipe {
         select: args.select,
         pca: args.pca.or(args.select).or(published.pca),
         max_leaves: args.max_leaves.map_or(published.max_leaves, usize::from),
+        activation: args.activation,
         ..published
     }
 }
