@@ -50,7 +50,11 @@ pub fn trial(name: &str, needs: &[Need], body: impl FnOnce() + Send + 'static) -
         body();
         Ok(())
     });
-    match needs.iter().find_map(|need| need.skip_reason()) {
+    // `./dev test` runs as you first, and then as root for what is left.
+    let has_run = std::env::var_os("TESTKIT_ROOT_ONLY").is_some()
+        && !needs.iter().any(|need| matches!(need, Need::Root));
+    let skipped = has_run.then(|| "needs no root".to_owned());
+    match skipped.or_else(|| needs.iter().find_map(|need| need.skip_reason())) {
         Some(reason) => test.with_ignored_flag(true).with_kind(reason),
         None => test,
     }
