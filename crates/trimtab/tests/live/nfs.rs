@@ -37,12 +37,13 @@ fn every_version_is_tuned_and_a_stall_holds_nothing_up() {
     let advised = fact("advised").split([',', ' ']).find(|option| option.starts_with("rsize=")).unwrap();
     assert_ne!(advised, "rsize=8192");
     holds("own", &[" ro,nosuid", &format!("{advised},")]);
+    assert_eq!(fact("own-readahead"), "16");
     holds("outside", &[" rw,nosuid", "rsize=8192,"]);
     assert_eq!([fact("relative"), fact("report")], ["read-only", "3"]);
 
     assert_eq!(["stalled", "stalled-path", "stalled-report"].map(|name| &fact(name)[..1]), ["7", "5", "6"]);
-    holds("stalled-path", &["the job runs untuned: a file server gave no answer"]);
-    holds("stalled-report", &["The report could not be written: a file server gave no answer"]);
+    holds("stalled-path", &["the job runs untuned: a file server or disk gave no answer"]);
+    holds("stalled-report", &["The report could not be written: a file server or disk gave no answer"]);
 }
 
 pub fn trials() -> Vec<Trial> {

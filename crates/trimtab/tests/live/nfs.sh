@@ -34,6 +34,7 @@ status advised setpriv --reuid 65534 --regid 65534 --clear-groups \
     env XDG_STATE_HOME=/run/state trimtab run --only /mnt/small -- sh /run/job
 cat >job <<'END'
 echo "own=$(grep ' /mnt/small ' /proc/self/mountinfo | tail -n 1)"
+echo "own-readahead=$(cat "/sys/class/bdi/$(mountpoint -d /mnt/small)/read_ahead_kb")"
 touch relative 2>/dev/null || echo "relative=read-only"
 END
 cd /mnt/small

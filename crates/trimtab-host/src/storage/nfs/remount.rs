@@ -9,7 +9,7 @@ use rustix::fs::{Mode, OFlags, StatVfsMountFlags};
 use rustix::mount::MountFlags;
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use crate::storage::{Filesystem, KiB};
+use crate::storage::{Filesystem, KiB, Mounts};
 use crate::{At, Error, Result};
 
 /// The way back to the mounts and the working folder that trimtab was started with.
@@ -40,7 +40,8 @@ impl Outside {
     }
 }
 
-/// Read-only, because the second mount has a cache of its own. It waits for the server.
+/// Read-only, because the second mount has a cache of its own, and with the first one's readahead. It waits for
+/// the server.
 pub fn mount_again(filesystem: &Filesystem, rsize: KiB) -> Result<()> {
     let place = &filesystem.mount_point;
     let before = rustix::fs::statvfs(place).at(place)?.f_flag;
@@ -54,7 +55,14 @@ pub fn mount_again(filesystem: &Filesystem, rsize: KiB) -> Result<()> {
     let options = format!("{},nosharecache", options_with(&filesystem.options, rsize, &["rw", "ro"]));
     let options = CString::new(options).map_err(|cause| Error::content(place, cause))?;
     rustix::mount::mount(&filesystem.source, place, filesystem.kind.as_str(), flags, options.as_c_str())
-        .during("mount")
+        .during("mount")?;
+    // The new mount has a readahead of its own, at the kernel's default. It ends with the mount, so no journal
+    // need undo this.
+    let fresh = Mounts::own()?.holding(place)?.disk();
+    match filesystem.disk().zip(fresh).filter(|(old, new)| old != new) {
+        Some((old, new)) => std::fs::write(new.knob(), old.readahead()?.0.to_string()).at(new.knob()),
+        None => Ok(()),
+    }
 }
 
 fn options_with(options: &str, rsize: KiB, without: &[&str]) -> String {

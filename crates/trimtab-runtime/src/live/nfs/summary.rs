@@ -45,7 +45,8 @@ impl NfsSummary {
         let advice = self.advised_rsize_kib.zip(self.mount_line.as_ref()).map(|(kib, line)| {
             format!(
                 "The model suggests an rsize of {kib} KiB (unverified). Check it with \
-                 `trimtab compare --only PATH --rsize {kib}`; an administrator keeps it with: {line}"
+                 `trimtab compare --only PATH --cold PATH`, with and without `--rsize {kib}`; \
+                 an administrator keeps it with: {line}"
             )
         });
         [seen].into_iter().chain(advice).collect()
