@@ -28,6 +28,13 @@ pub struct Evidence {
     pub periods: usize,
 }
 
+impl Evidence {
+    /// A trial is undone at the first sign of a loss, which may be noise. This one is too large for that.
+    pub fn is_overwhelming_loss(&self) -> bool {
+        self.ratio.ln() < -OVERWHELMING
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
     Keep(Evidence),

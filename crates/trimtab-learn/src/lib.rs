@@ -36,7 +36,6 @@ pub use error::{ModelError, TrainError};
 pub use files::write_atomically;
 pub use importance::Influence;
 pub use model::Model;
-pub use recipe::{Algorithm, Recipe};
-pub use signing::load_trusted;
+pub use recipe::{Activation, Algorithm, Recipe};
 pub use training::{Options, Ranked, Skipped, Training, train};
 pub use transform::Scaler;

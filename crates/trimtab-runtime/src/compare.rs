@@ -20,7 +20,7 @@ use crate::plan::Plan;
 use crate::summary::{Exit, Label};
 use crate::supervise::line::{readable, receive, send};
 use crate::supervise::{self, Outcome, Warn};
-use crate::{Error, Result};
+use crate::{Error, Result, stall};
 use energy::{EnergyComparison, Metering};
 
 #[derive(Clone, Debug)]
@@ -137,7 +137,12 @@ impl Series {
 /// Stops at the first run that fails.
 pub fn compare(plan: &Plan, method: &Method, command: &[OsString], warn: Warn) -> Result<Comparison> {
     plan.check()?;
-    method.cold.iter().try_for_each(|path| path.metadata().map(drop).at(path))?;
+    stall::guarded(|| Ok(method.cold.iter().try_for_each(|path| path.metadata().map(drop).at(path))?))?;
+    if plan.nfs.rsize.is_some() && method.cold.is_empty() {
+        return Err(Error::refused(
+            "compare --rsize needs --cold PATH, since only the untuned runs would find the files in the cache",
+        ));
+    }
     let series = Series::new(warn)?;
     let metered = series.metering.borrow().is_some();
     if plan.cpu.goal != trimtab_control::Goal::Time && !metered {

@@ -1,6 +1,7 @@
 //! What this machine can sense and set, and how to unlock the rest.
 
 mod cpu;
+mod signatures;
 
 use std::fmt;
 
@@ -9,6 +10,7 @@ use trimtab_host::storage::{Mounts, Sensor, probe};
 
 use crate::Result;
 pub use cpu::{CpuDiagnosis, cpu};
+pub use signatures::{SignatureDiagnosis, signatures};
 
 #[derive(Debug, Serialize)]
 pub struct ReadaheadDiagnosis {

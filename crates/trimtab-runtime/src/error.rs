@@ -8,7 +8,7 @@ pub enum Error {
     Host(#[from] trimtab_host::Error),
     #[error("cannot run {program}: {cause}")]
     Launch { program: String, cause: io::Error },
-    #[error("a file server gave no answer in {} s", crate::stall::PATIENCE.as_secs())]
+    #[error("a file server or disk gave no answer in time")]
     Stalled,
     /// Bad input. The text names the cause.
     #[error("{0}")]

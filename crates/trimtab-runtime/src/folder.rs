@@ -1,6 +1,7 @@
 //! A run's folder: `summary.json`, `timeline.paje` and `report.html`.
 
 use std::fs;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -29,8 +30,11 @@ pub(crate) fn name(started: jiff::Timestamp) -> String {
     format!("{}-{}", started.strftime("%Y%m%dT%H%M%S%.3fZ"), std::process::id())
 }
 
+/// Makes a folder that only its owner can read, since a report shows the whole command.
 pub(crate) fn fresh(user: Option<&User>, started: jiff::Timestamp) -> Result<PathBuf> {
-    Ok(state(user)?.join("runs").join(name(started)))
+    let folder = state(user)?.join("runs").join(name(started));
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).at(&folder)?;
+    Ok(folder)
 }
 
 pub fn last(user: Option<&User>) -> Result<PathBuf> {

@@ -8,7 +8,7 @@ use trimtab_host::At;
 use trimtab_host::storage::nfs::{self, Outside};
 use trimtab_host::storage::{Disk, Filesystem, KiB, Mounts};
 
-use crate::memory::{Job, Memory};
+use crate::memory::{Job, Memory, Source};
 use crate::plan::{Plan, Size};
 use crate::stall::guarded;
 use crate::supervise::Warn;
@@ -26,8 +26,7 @@ pub(crate) fn prepare(plan: &Plan, command: &[OsString], warn: Warn) -> Result<O
 }
 
 fn settle(mut plan: Plan, command: &[OsString], warn: Warn) -> Result<Plan> {
-    let names_paths = !plan.only.is_empty() || plan.out.is_some() || plan.readahead.record.is_some();
-    if names_paths { guarded(|| plan.check()) } else { plan.check() }?;
+    plan.check()?;
     let recalled = plan.readahead.remembered || plan.nfs.rsize == Some(Size::Remembered);
     let job = match Memory::of(&plan, command).filter(|_| recalled).map(|memory| memory.recall()) {
         Some(Ok(job)) => job,
@@ -53,6 +52,12 @@ fn recall_readahead(plan: &mut Plan, job: &Job, warn: Warn) -> Result<()> {
         warn("no launch-time readahead is remembered for this command, so the disk keeps its own");
         return Ok(());
     };
+    if launch.source == Source::Model && !launch.guessed_by.is_trusted_now() {
+        warn(
+            "the remembered readahead is the guess of a model that no trusted key has signed, so it is not set",
+        );
+        return Ok(());
+    }
     let mut disks = Disk::identified_as(&launch.device, &Mounts::own()?);
     if !plan.only.is_empty() {
         let allowed = guarded(|| plan.launch_disks(&[])).unwrap_or_default();

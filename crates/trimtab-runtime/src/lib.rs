@@ -11,6 +11,7 @@ mod live;
 pub mod memory;
 pub mod parity;
 pub mod plan;
+pub mod provenance;
 pub mod raw;
 pub mod recording;
 mod report;

@@ -15,10 +15,11 @@ use crate::agent::client;
 pub use crate::live::cpu::plan::{CpuPlan, DEFAULT_SLOWDOWN, PowerModel, parse_watts};
 pub use crate::live::readahead::adviser::{LearningPlan, Place};
 pub use crate::live::readahead::model::ReadaheadModel;
-use crate::memory::Lent;
+use crate::memory::{self, Lent};
+use crate::provenance::{self, Origin};
 use crate::supervise::Warn;
 pub use crate::supervise::relay::ProgressPattern;
-use crate::{Error, Result};
+use crate::{Error, Result, stall};
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
@@ -51,6 +52,10 @@ pub struct Plan {
     pub model_files: Vec<PathBuf>,
     /// Why one of them was not loaded. The agent is asked even so, so that it can log the attempt.
     pub model_error: Option<String>,
+    /// One of them lies where nothing answers.
+    pub model_stalled: bool,
+    /// Who signed each, for the summary.
+    pub model_notes: Vec<String>,
     /// The socket of the agent, if that tunes the job.
     pub agent: Option<PathBuf>,
     /// In the agent, the caller's memory of this command.
@@ -86,6 +91,8 @@ pub struct ReadaheadPlan {
     /// The only values that may be tried, where a policy says so.
     pub sizes: Option<std::ops::RangeInclusive<KiB>>,
     pub model: ReadaheadModel,
+    /// It means nothing for the built-in model.
+    pub model_file_origin: Origin,
     pub learning: LearningPlan,
     /// Append each interval's features to a file, and tune nothing.
     pub record: Option<Record>,
@@ -114,12 +121,22 @@ pub struct Record {
     pub workload: String,
 }
 
+impl Record {
+    /// The program, and a hash that tells its commands apart. Arguments may hold secrets.
+    pub fn default_workload(command: &[OsString]) -> String {
+        format!("{}-{}", memory::program(command), &memory::id(command)[..8])
+    }
+}
+
 impl Plan {
     /// The same as [`Self::use_model`] for a file that the user named. An error waits for the start of the run.
     pub fn ask_for_model(&mut self, path: &Path) {
         self.model_files.push(path.to_owned());
-        let error = self.use_model(path).err().map(|error| error.to_string());
-        self.model_error = self.model_error.take().or(error);
+        match self.use_model(path) {
+            Ok(()) => {}
+            Err(Error::Stalled) => self.model_stalled = true,
+            Err(error) => drop(self.model_error.get_or_insert(error.to_string())),
+        }
     }
 
     pub(crate) fn check_models(&self) -> Result<()> {
@@ -132,18 +149,25 @@ impl Plan {
             self.readahead.model = ReadaheadModel::None;
             return Ok(());
         }
-        self.use_model_bytes(path, &trimtab_learn::load_trusted(path).map_err(Error::with_causes)?)
+        let (text, origin) = provenance::read_model(self, path)?;
+        self.take_model(path, text.as_bytes(), origin)
     }
 
-    /// For bytes that are trusted.
+    /// For bytes that a trusted key has signed.
     pub(crate) fn use_model_bytes(&mut self, path: &Path, bytes: &[u8]) -> Result<()> {
+        self.take_model(path, bytes, Origin::Verified)
+    }
+
+    fn take_model(&mut self, path: &Path, bytes: &[u8], origin: Origin) -> Result<()> {
         let named = |cause: &dyn std::fmt::Display| Error::Refused(format!("{}: {cause}", path.display()));
+        self.model_notes.push(format!("The model {} is {origin}.", path.display()));
         if envelope::kind_of(bytes).is_ok_and(|kind| kind == SweepModel::KIND) {
             self.cpu.model = Some(SweepModel::from_bytes(bytes).map_err(|cause| named(&cause))?);
             return Ok(());
         }
         let model = Model::from_bytes(bytes).map_err(|cause| named(&cause))?;
         self.readahead.model = ReadaheadModel::from_model(model).map_err(|cause| named(&cause))?;
+        self.readahead.model_file_origin = origin;
         Ok(())
     }
 
@@ -187,7 +211,23 @@ impl Plan {
         }
     }
 
+    /// Gives [`Error::Stalled`] if a path that the plan names gives no answer.
     pub(crate) fn check(&self) -> Result<()> {
+        if self.model_stalled {
+            return Err(Error::Stalled);
+        }
+        let readahead = &self.readahead;
+        let outputs = [
+            self.out.is_some(),
+            self.raw.is_some(),
+            readahead.record.is_some(),
+            readahead.learning.save.is_some(),
+        ];
+        let names_paths = !self.only.is_empty() || outputs.contains(&true);
+        if names_paths { stall::guarded(|| self.check_here()) } else { self.check_here() }
+    }
+
+    fn check_here(&self) -> Result<()> {
         if self.agent.is_none() {
             self.check_models()?;
         }

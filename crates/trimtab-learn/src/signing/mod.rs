@@ -10,7 +10,7 @@ use minisign::SignatureBox;
 use serde::Serialize;
 
 pub use self::keys::{PublicKey, SecretKey, generate_keys};
-pub use self::trust::{TRUSTED_KEYS_DIR, TRUSTED_KEYS_VARIABLE, Trust, load_trusted};
+pub use self::trust::{TRUSTED_KEYS_DIR, TRUSTED_KEYS_VARIABLE, Trust};
 use crate::{ModelError, envelope, files};
 
 /// Keys and signatures are a few lines; minisign allows a comment of 8 KiB.
@@ -34,6 +34,10 @@ pub enum SignatureError {
     Altered { model: PathBuf },
     #[error("{TRUSTED_KEYS_VARIABLE} names {}, which holds no *.pub file", .0.display())]
     NoKeys(PathBuf),
+    #[error("anyone may write to {}, so the trusted keys prove nothing; run `chmod o-w` on it", .0.display())]
+    Writable(PathBuf),
+    #[error("the trusted keys have no *.pub file, but there is {}; rename it to end in .pub, or remove it", .0.display())]
+    Misnamed(PathBuf),
 }
 
 /// What a good signature says.

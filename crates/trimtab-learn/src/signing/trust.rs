@@ -1,6 +1,7 @@
 //! Which models may steer this node.
 
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::{PublicKey, SignatureError, Verified, failed_to, verify_bytes};
@@ -9,11 +10,8 @@ use crate::envelope;
 pub const TRUSTED_KEYS_DIR: &str = "/etc/trimtab/trusted-keys";
 pub const TRUSTED_KEYS_VARIABLE: &str = "TRIMTAB_TRUSTED_KEYS";
 
-/// The bytes of a model that may steer this node: once keys are configured, an unsigned or altered one
-/// is refused. The file is read once, so these are the bytes that were verified.
-pub fn load_trusted(path: impl AsRef<Path>) -> Result<Vec<u8>, SignatureError> {
-    Trust::configured()?.load(path.as_ref()).map(|(bytes, _)| bytes)
-}
+const WRITABLE_BY_ALL: u32 = 0o002;
+const STICKY: u32 = 0o1000;
 
 /// Folders of keys. A model must satisfy each of them, so that one more can only tighten the rule.
 #[derive(Debug)]
@@ -28,6 +26,16 @@ impl Trust {
     /// A folder or key that cannot be read is an error, never a reason to trust everything.
     fn from_folders(administrators: &Path, extra: Option<&Path>) -> Result<Self, SignatureError> {
         let mut folders = vec![(administrators.to_owned(), keys_in(administrators)?)];
+        // Whoever can rename a folder above it can turn the rule off.
+        let real = administrators.canonicalize();
+        for above in real.iter().flat_map(|real| real.ancestors().chain(administrators.ancestors())) {
+            if above
+                .metadata()
+                .is_ok_and(|found| found.mode() & (WRITABLE_BY_ALL | STICKY) == WRITABLE_BY_ALL)
+            {
+                return Err(SignatureError::Writable(above.to_owned()));
+            }
+        }
         folders.retain(|(_, keys)| !keys.is_empty());
         if let Some(folder) = extra {
             let keys = Some(keys_in(folder)?).filter(|keys| !keys.is_empty());
@@ -41,7 +49,18 @@ impl Trust {
         !self.0.is_empty()
     }
 
-    /// The model's bytes, and its signature if one is required.
+    /// Whether a model with a good signature by this key, or with none, would be loaded.
+    pub fn accepts(&self, key_id: Option<&str>) -> bool {
+        self.key_ids().all(|(_, ids)| ids.iter().any(|id| Some(id.as_str()) == key_id))
+    }
+
+    /// Each folder that has keys, with their ids.
+    pub fn key_ids(&self) -> impl Iterator<Item = (&Path, Vec<String>)> {
+        self.0.iter().map(|(folder, keys)| (folder.as_path(), keys.iter().map(PublicKey::id).collect()))
+    }
+
+    /// The model's bytes, and its signature if one is required. The file is read once, so these are the bytes
+    /// that were verified.
     pub fn load(&self, model: &Path) -> Result<(Vec<u8>, Option<Verified>), SignatureError> {
         let bytes = envelope::read(model)?;
         let mut verified = None;
@@ -60,14 +79,27 @@ fn keys_in(folder: &Path) -> Result<Vec<PublicKey>, SignatureError> {
         }
         entries => entries.map_err(failed_to("read the trusted keys in", folder))?,
     };
-    let mut keys = Vec::new();
+    refuse_writable(folder)?;
+    let (mut keys, mut stray) = (Vec::new(), None);
     for entry in entries {
-        let path = entry.map_err(failed_to("read the trusted keys in", folder))?.path();
-        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pub")) {
+        let entry = entry.map_err(failed_to("read the trusted keys in", folder))?;
+        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
+        if name.ends_with(".pub") {
+            refuse_writable(&path)?;
             keys.push(PublicKey::read(&path)?);
+        } else if !(name.starts_with('.') || name.starts_with("readme")) || PublicKey::read(&path).is_ok() {
+            stray = Some(path);
         }
     }
-    Ok(keys)
+    // Its owner believes that signatures are required.
+    stray.filter(|_| keys.is_empty()).map_or(Ok(keys), |path| Err(SignatureError::Misnamed(path)))
+}
+
+fn refuse_writable(path: &Path) -> Result<(), SignatureError> {
+    match path.metadata().map_err(failed_to("read", path))?.mode() & WRITABLE_BY_ALL {
+        0 => Ok(()),
+        _ => Err(SignatureError::Writable(path.to_owned())),
+    }
 }
 
 fn is_dangling(path: &Path) -> bool {
@@ -77,6 +109,7 @@ fn is_dangling(path: &Path) -> bool {
 #[cfg(test)]
 mod tests {
     use std::fs;
+    use std::os::unix::fs::PermissionsExt;
 
     use super::super::{SecretKey, generate_keys, signature_path};
     use super::*;
@@ -140,6 +173,32 @@ mod tests {
         assert!(matches!(node.load("link", None), Err(SignatureError::Io { .. })));
         fs::write(node.path("admin/k.pub"), "cut short").unwrap();
         assert!(matches!(node.load("admin", None), Err(SignatureError::Malformed { .. })));
+    }
+
+    #[test]
+    fn keys_that_anyone_could_change_refuse_every_model() {
+        let node = Node::new();
+        node.sign("admin");
+        for name in ["admin/k.pub", "admin", ""] {
+            let (path, before) = (node.path(name), fs::metadata(node.path(name)).unwrap().permissions());
+            fs::set_permissions(&path, fs::Permissions::from_mode(0o777)).unwrap();
+            assert!(matches!(node.load("admin", None), Err(SignatureError::Writable(_))), "{name}");
+            fs::set_permissions(&path, before).unwrap();
+            assert!(node.load("admin", None).is_ok());
+        }
+    }
+
+    #[test]
+    fn a_misnamed_key_never_turns_the_rule_off() {
+        let node = Node::new();
+        fs::create_dir(node.path("site")).unwrap();
+        fs::write(node.path("site/README"), "Keys go here.").unwrap();
+        assert!(node.load("site", None).is_ok());
+        for name in ["site/key", "site/k.pub.txt", "site/.key"] {
+            fs::copy(node.path("admin/k.pub"), node.path(name)).unwrap();
+            assert!(matches!(node.load("site", None), Err(SignatureError::Misnamed(_))), "{name}");
+            fs::remove_file(node.path(name)).unwrap();
+        }
     }
 
     #[test]

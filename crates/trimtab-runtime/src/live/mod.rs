@@ -83,6 +83,7 @@ impl Live {
     ) -> Result<Live> {
         let words = plan.shown_command(command);
         let mut context = Context::new(&job_name(&words), target, counter)?;
+        plan.model_notes.iter().for_each(|note| context.note(note.clone()));
         context.turn.among_nodes = plan.among_nodes;
         if plan.among_jobs {
             let cpus = Tree::new(context.target.clone()).cpus();

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use trimtab_host::storage::KiB;
 
 use crate::live::readahead::features::Manner;
+use crate::provenance::Origin;
 
 pub const VERSION: u32 = 1;
 /// Of streams, and of exports. The latest stay.
@@ -40,6 +41,9 @@ pub struct Launch {
     pub device: String,
     pub kib: u32,
     pub source: Source,
+    /// The model behind a guess, which counts only while the node trusts that model.
+    #[serde(default)]
+    pub guessed_by: Origin,
 }
 
 /// Where a launch-time value comes from, the weakest first.
@@ -111,7 +115,7 @@ impl fmt::Display for Job {
         let mut lines = vec![format!("{}  {}  {}", self.id, self.updated, self.program)];
         let kept = |kept: &Kept| format!("readahead {} KiB for {} on {}", kept.kib, kept.manner, kept.device);
         lines.extend(self.readahead.iter().map(kept));
-        lines.extend(self.launch.iter().map(|Launch { device, kib, source }| {
+        lines.extend(self.launch.iter().map(|Launch { device, kib, source, .. }| {
             let source = match source {
                 Source::Model => "the model's guess",
                 Source::Given => "given with --readahead",

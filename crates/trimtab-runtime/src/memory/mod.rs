@@ -88,7 +88,7 @@ impl Memory {
     }
 }
 
-fn id(command: &[OsString]) -> String {
+pub(crate) fn id(command: &[OsString]) -> String {
     let mut hash = Sha256::new();
     for word in command {
         hash.update(word.as_bytes());
@@ -98,7 +98,7 @@ fn id(command: &[OsString]) -> String {
 }
 
 /// A daemon may have written its arguments into its first word.
-fn program(command: &[OsString]) -> String {
+pub(crate) fn program(command: &[OsString]) -> String {
     let first = command.first().map(|word| word.to_string_lossy()).unwrap_or_default();
     let path = first.split_whitespace().next().unwrap_or_default();
     path.rsplit('/').next().unwrap_or_default().chars().take(64).collect()

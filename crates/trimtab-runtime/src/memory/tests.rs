@@ -38,7 +38,7 @@ fn values_belong_to_a_device_and_a_manner() {
 fn a_guess_does_not_replace_a_chosen_launch_value() {
     let mut job = Job::default();
     let mut offer = |kib, source| {
-        job.launch_with(Launch { device: "disk".into(), kib, source });
+        job.launch_with(Launch { device: "disk".into(), kib, source, guessed_by: Default::default() });
         job.launch.as_ref().unwrap().kib
     };
     let offers = [(8, Source::Model), (16, Source::Given), (32, Source::Model), (64, Source::Verified)];

@@ -1,22 +1,21 @@
-//! Empties the kernel's ring into the file while the job runs.
+//! Collects while the job runs. The file is written by another process, so a disk that stalls costs only events.
 
-use std::fs::File;
-use std::io::Write;
+use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
-use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
+use trimtab_host::Tree;
+use trimtab_host::job::{Forked, signals};
 use trimtab_host::storage::raw::Collector;
-use trimtab_host::{At, Tree};
 
-use super::format::{self, Record};
+use super::writer::{self, Began, Written};
 use crate::live::{Context, Tuner};
 use crate::plan::{self, Plan};
+use crate::stall::PATIENCE;
 use crate::summary::{Summary, counted};
+use crate::supervise::line::{readable, receive};
 use crate::{Error, Result};
-
-/// The ring then holds 3 million events a second.
-const INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct RawSummary {
@@ -27,75 +26,77 @@ pub struct RawSummary {
 /// It turns no knob, but lives by the same loop.
 pub struct RawTuner {
     wanted: plan::Record,
-    /// `None` after a failed write, since later records would be out of step.
-    file: Option<File>,
     collector: Collector,
-    totals: RawSummary,
-    /// No event that was dropped before this time is still uncounted.
-    counted_ns: u64,
-}
-
-fn now_ns() -> u64 {
-    Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default().as_nanos() as u64
+    /// `None` once it has ended, or was given up.
+    writer: Option<Forked>,
+    totals: Option<RawSummary>,
 }
 
 impl RawTuner {
-    pub fn new(plan: &Plan, wanted: &plan::Record, context: &Context) -> Result<Self> {
-        let counted_ns = now_ns();
-        let collector = Collector::new(Tree::new(context.target.clone()).roots())
+    pub fn new(plan: &Plan, wanted: &plan::Record, context: &mut Context) -> Result<Self> {
+        let started_ns = writer::now_ns();
+        let mut collector = Collector::new(Tree::new(context.target.clone()).roots())
             .map_err(|cause| Error::Refused(format!("--raw: {cause}")))?;
-        let mut file = plan.as_user(|| format::create(&wanted.file))?;
-        file.write_all(&format::header(&wanted.workload)).at(&wanted.file)?;
-        Ok(RawTuner {
-            wanted: wanted.clone(),
-            file: Some(file),
-            collector,
-            totals: RawSummary::default(),
-            counted_ns,
-        })
+        let writer = collector
+            .fork_writer(|collector, line| writer::serve(collector, &line, plan, wanted, started_ns))?;
+        let began: Option<Began> = receive(&writer.line, Some(PATIENCE));
+        let mut tuner = RawTuner { wanted: wanted.clone(), collector, writer: Some(writer), totals: None };
+        match began {
+            Some(began) => began.map_err(Error::Refused)?,
+            None => tuner.give_up("No raw events were collected in", context),
+        }
+        Ok(tuner)
     }
 
-    fn flush(&mut self, is_last: bool) -> Result<()> {
-        let Some(mut file) = self.file.take() else { return Ok(()) };
-        let mut bytes = Vec::new();
-        let events = self.collector.drain().map(|event| Record::Event(event).write(&mut bytes)).count();
-        let (checked_ns, dropped) = (now_ns(), self.collector.dropped()?);
-        if dropped > self.totals.dropped {
-            let count = u32::try_from(dropped - self.totals.dropped).unwrap_or(u32::MAX);
-            Record::Dropped { from_ns: self.counted_ns, to_ns: now_ns(), count }.write(&mut bytes);
+    /// The writer is not waited for, since it cannot end until the disk is back.
+    fn give_up(&mut self, loss: &str, context: &mut Context) {
+        self.collector.stop();
+        self.writer.take().inspect(|writer| signals::send(writer.pid, signals::SIGKILL));
+        context.note(format!("{loss} {}: {}.", self.wanted.file.display(), Error::Stalled));
+    }
+
+    fn hear_writer(&mut self, context: &mut Context) {
+        self.collector.stop();
+        let Some(writer) = &self.writer else { return };
+        let Some(Written { totals, error }) = receive(&writer.line, Some(PATIENCE)) else {
+            return self.give_up("Raw events are missing from the end of", context);
+        };
+        if let Some(error) = error {
+            context.note(format!("Raw collection stopped early: {error}."));
         }
-        if is_last {
-            Record::End { time_ns: now_ns() }.write(&mut bytes);
-        }
-        file.write_all(&bytes).at(&self.wanted.file)?;
-        self.totals = RawSummary { events: self.totals.events + events as u64, dropped };
-        (self.file, self.counted_ns) = (Some(file), checked_ns);
-        Ok(())
+        self.totals = Some(totals);
+        self.writer.take().into_iter().for_each(Forked::reap);
     }
 }
 
 impl Tuner for RawTuner {
     fn step(&mut self, context: &mut Context) -> Result<Duration> {
-        if let Err(error) = self.flush(false) {
-            self.collector.stop();
-            context.note(format!("Raw collection stopped early: {error}."));
+        if readable([self.waker()], Some(Duration::ZERO)) == [true] {
+            self.hear_writer(context);
         }
-        Ok(if self.file.is_some() { INTERVAL } else { Duration::from_secs(3600) })
+        Ok(Duration::from_secs(3600))
     }
 
-    fn restore(&mut self, context: &mut Context) -> Result<()> {
+    fn waker(&self) -> Option<BorrowedFd<'_>> {
+        self.writer.as_ref().map(|writer| writer.line.as_fd())
+    }
+
+    /// It waits for nothing, since settings are still to be restored.
+    fn restore(&mut self, _: &mut Context) -> Result<()> {
         self.collector.stop();
-        self.flush(true).inspect_err(|error| context.note(format!("The last raw events are lost: {error}.")))
+        self.writer.as_ref().map(|writer| writer.line.shutdown(Shutdown::Write));
+        Ok(())
     }
 
     fn summarise(&mut self, context: &mut Context, summary: &mut Summary) {
-        let RawSummary { events, dropped } = self.totals;
+        self.hear_writer(context);
+        summary.raw = self.totals;
+        let Some(RawSummary { events, dropped }) = self.totals else { return };
         let lost = match dropped {
             0 => "none was dropped".to_owned(),
             _ => format!("{dropped} more came too fast and were dropped, so training skips those seconds"),
         };
         let (events, file) = (counted(events as usize, "raw event"), self.wanted.file.display());
         context.note(format!("Wrote {events} to {file}; {lost}."));
-        summary.raw = Some(self.totals);
     }
 }

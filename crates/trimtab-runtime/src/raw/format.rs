@@ -2,6 +2,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{BufReader, ErrorKind, Read};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use trimtab_host::At;
@@ -91,9 +92,10 @@ pub fn check_usable(path: &Path) -> Result<()> {
     }
 }
 
+/// Only its owner may read it: which pages a job touched, and when, says much about its input.
 pub fn create(path: &Path) -> Result<File> {
     check_usable(path)?;
-    Ok(OpenOptions::new().append(true).create(true).open(path).at(path)?)
+    Ok(OpenOptions::new().append(true).create(true).mode(0o600).open(path).at(path)?)
 }
 
 pub struct Reader {

@@ -3,6 +3,7 @@
 mod collect;
 mod format;
 mod rows;
+mod writer;
 
 pub use collect::RawSummary;
 pub(crate) use collect::RawTuner;

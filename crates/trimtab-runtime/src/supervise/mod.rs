@@ -155,7 +155,7 @@ fn watch_over(job: u32, signals: &Signals, mut crew: Option<&mut Crew>) -> Exit 
 /// Tunes processes that are running already, until they end, `limit` has passed or a signal says so.
 pub fn attach(plan: &Plan, target: Target, limit: Option<Duration>, warn: Warn) -> Result<Option<Report>> {
     let plan = &plan.clone().with_tuner(warn);
-    crate::stall::guarded(|| plan.check())?;
+    plan.check()?;
     let mut tree = Tree::new(target.clone());
     let first = tree.processes().iter().copied().min_by_key(|process| process.start);
     let first = first.ok_or_else(|| Error::refused("there is no process to attach to"))?;

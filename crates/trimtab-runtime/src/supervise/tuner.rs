@@ -49,7 +49,7 @@ impl Report {
             };
             files.write(&place).map(|()| place)
         };
-        let written = stall::guarded(|| plan.as_user(write));
+        let written = stall::guarded_report(|| plan.as_user(write));
         let mut summary = files.summary;
         let folder = written
             .inspect_err(|error| summary.notes.push(format!("The report could not be written: {error}.")))

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde::Serialize;
-use trimtab_runtime::doctor::{self, CpuDiagnosis, ReadaheadDiagnosis};
+use trimtab_runtime::doctor::{self, CpuDiagnosis, ReadaheadDiagnosis, SignatureDiagnosis};
 
 use crate::output;
 
@@ -23,6 +23,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Diagnosis {
     readahead: Option<ReadaheadDiagnosis>,
+    signatures: Option<SignatureDiagnosis>,
     #[serde(flatten)]
     cpu: CpuDiagnosis,
 }
@@ -30,11 +31,16 @@ struct Diagnosis {
 impl fmt::Display for Diagnosis {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.readahead.iter().try_for_each(|readahead| write!(out, "{readahead}"))?;
+        self.signatures.iter().try_for_each(|signatures| write!(out, "{signatures}"))?;
         write!(out, "{}", self.cpu)
     }
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let readahead = args.sysroot.is_none().then(doctor::readahead).transpose()?;
-    output::result(&Diagnosis { readahead, cpu: doctor::cpu(args.sysroot.as_deref())? }, args.json)
+    let signatures = args.sysroot.is_none().then(doctor::signatures);
+    output::result(
+        &Diagnosis { readahead, signatures, cpu: doctor::cpu(args.sysroot.as_deref())? },
+        args.json,
+    )
 }

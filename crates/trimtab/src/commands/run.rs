@@ -26,7 +26,7 @@ pub struct Args {
     /// Stream the job's page-cache events, writes included, to a new FILE for `trimtab train`.
     #[arg(long, value_name = "FILE", group = "recording")]
     raw: Option<PathBuf>,
-    /// The job's name in the recording. By default, its command line.
+    /// The job's name in the recording. By default, its program and a hash of its arguments.
     #[arg(long, value_name = "NAME", requires = "recording")]
     workload: Option<String>,
     /// Neither start from what earlier runs learned, nor remember this one.
@@ -42,8 +42,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let mut plan = args.tuning.plan(Some(&args.launch))?;
     plan.memory = !args.no_memory;
-    let workload =
-        args.workload.clone().unwrap_or_else(|| args.command.join(" ".as_ref()).display().to_string());
+    let workload = args.workload.clone().unwrap_or_else(|| Record::default_workload(&args.command));
     plan.raw = args.raw.clone().map(|file| Record { file, workload: workload.clone() });
     plan.readahead.record = args.record.clone().map(|file| Record { file, workload });
     let outcome = match supervise::run(&plan, &args.command, warn) {

@@ -1,18 +1,22 @@
 //! The model in the kernel, and raw collection.
 
 use std::fs;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
 use tempfile::TempDir;
 use testkit::guest::{self, Guest, Kernel};
 use testkit::{Need, Trial, c_program, run, trial};
+use trimtab_host::journal::{Journal, Store};
 use trimtab_host::scratch::{Cap, Limits, ScratchDisk, evict};
 use trimtab_host::storage::raw::Collector;
 use trimtab_host::storage::sentry::{Alarm, Post, Sentry, Sums, Work};
-use trimtab_host::storage::{Counters, Engine, KiB};
+use trimtab_host::storage::{Counters, Engine, KiB, LocalStorage, Mounts, Storage, page_bytes};
+use trimtab_host::{Process, Target};
 use trimtab_learn::fixed::FixedModel;
 use trimtab_learn::{Algorithm, Dataset, Model, Recipe, Scaler};
 use trimtab_runtime::plan::Place;
@@ -39,6 +43,7 @@ pub fn trials() -> Vec<Trial> {
         trial("kernel::verified_values_teach_the_network", LIVE, learns),
         trial("kernel::raw_files_train_a_model_with_write_features", LIVE, raw_trains),
         trial("kernel::a_full_ring_counts_drops_and_blocks_nothing", LIVE, counts_drops),
+        trial("kernel::forgotten_files_make_room_and_start_from_zero", LIVE, recycles_slots),
         trial("kernel::programs_run", EBPF, programs_run),
         trial("guest::the_model_runs_in_linux_6_1", guest::NEEDS, || in_guest(Kernel::V6_1)),
         trial("guest::the_model_runs_in_linux_6_12", guest::NEEDS, || in_guest(Kernel::V6_12)),
@@ -263,13 +268,41 @@ fn raw_trains() {
     train("reads1 model").refused("model: it is not a file from");
 }
 
+/// Two rounds together read more files than the sensor holds.
+fn recycles_slots() {
+    const FILES: usize = 1500;
+    let (bed, disk) = (Bed::new(), ScratchDisk::new(64).unwrap());
+    for name in 0..FILES {
+        fs::File::create(disk.file(&format!("f{name}"))).unwrap().set_len(1 << 20).unwrap();
+    }
+    disk.set_readahead(KiB(0)).unwrap();
+    let script = r#"while read -r bytes; do head -qc "$bytes" "$0"/f* >/dev/null; echo; done"#;
+    let mut job = Command::new("sh");
+    job.args(["-c", script]).arg(disk.path()).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut job = job.spawn().unwrap();
+    let journal = Rc::new(Journal::new(Store::at(bed.file("run"))).unwrap());
+    let target = Target::Process(Process::find(job.id()).unwrap());
+    let mut storage = LocalStorage::new(target, journal, &[disk.path().into()]).unwrap();
+    storage.watch().unwrap();
+    let device = Mounts::own().unwrap().holding(disk.path()).unwrap().device;
+    for pages in [1, 2] {
+        writeln!(job.stdin.as_ref().unwrap(), "{}", pages * page_bytes()).unwrap();
+        job.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        let mut seen = storage.sample().unwrap();
+        seen.retain(|(file, _)| file.device == device);
+        assert_eq!(seen.len(), FILES);
+        assert!(seen.iter().all(|(_, counters)| counters.returned <= pages), "{:?}", seen[0]);
+        storage.forget(&seen.iter().map(|(file, _)| *file).collect::<Vec<_>>()).unwrap();
+    }
+    assert!(job.wait().unwrap().success());
+}
+
 /// Nobody empties the ring while the job reads more pages than it holds.
 fn counts_drops() {
     let disk = data_disk(4);
     let script = r#"read go; for i in $(seq 200); do dd if="$0" of=/dev/null bs=4k status=none; done"#;
     let mut job = Command::new("sh");
-    let mut job =
-        job.args(["-c", script]).arg(disk.file("data")).stdin(std::process::Stdio::piped()).spawn().unwrap();
+    let mut job = job.args(["-c", script]).arg(disk.file("data")).stdin(Stdio::piped()).spawn().unwrap();
     let mut collector = Collector::new(vec![job.id()]).unwrap();
     assert!(job.wait().unwrap().success());
     let (kept, dropped) = (collector.drain().count() as u64, collector.dropped().unwrap());

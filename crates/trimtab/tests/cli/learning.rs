@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::Value;
-use testkit::{Need, Ran, Trial, run, shared_data, trial};
+use testkit::{Need, Ran, Trial, repository, run, shared_data, trial};
 use trimtab_learn::table::Table;
 use trimtab_learn::{Algorithm, Dataset, Model, Recipe, Roles, cross_validate, fixed};
 
@@ -21,6 +21,8 @@ pub fn trials() -> Vec<Trial> {
         trial("fixed_point_keeps_up_on_kml_rows", &[Need::SharedData], fixed_point_on_kml),
         trial("model_inspect_prints_rules_and_refuses_damage", &[], inspects),
         trial("model_verify_refuses_unsigned_altered_and_foreign_models", &[], verifies),
+        trial("run_refuses_unsigned_and_altered_models_once_there_are_keys", &[], run_needs_a_signature),
+        trial("train_makes_networks_of_each_activation", &[], activations),
         trial(
             "model_signatures_work_both_ways_with_minisign",
             &[Need::Program("minisign")],
@@ -212,6 +214,50 @@ fn verifies() {
     assert_eq!(folder.json("model verify m --key keys/ours.pub")["key_id"], ours["key_id"]);
     folder.trimtab("train t.csv --label pattern --classifier lda --out m").succeeded();
     trusted().refused("altered");
+}
+
+fn run_needs_a_signature() {
+    let folder = Folder::new();
+    let model = fs::read(repository().join("crates/trimtab-runtime/models/readahead.model")).unwrap();
+    folder.write("m", &model);
+    fs::create_dir(folder.path("keys")).unwrap();
+    let key = folder.json("model keygen keys/site --no-password")["key_id"].as_str().unwrap().to_owned();
+    let with_keys = |words: &str| {
+        let mut command = trimtab();
+        command.env("TRIMTAB_TRUSTED_KEYS", "keys").env("TRIMTAB_AGENT", "off").env_remove("SUDO_UID");
+        folder.run(command.env("TRIMTAB_RUN_DIR", folder.path("run")), words)
+    };
+    let job = |command: &str| with_keys(&format!("{command} --only . --out out --model m -- touch ran"));
+    let refused = |cause: &str| {
+        job("run").refused(cause);
+        job("compare").refused(cause);
+        assert!(!folder.path("ran").exists());
+    };
+    refused("not signed");
+    folder.trimtab("model sign m --key keys/site.key").succeeded();
+    folder.trimtab("train t.csv --label pattern --classifier lda --out m").succeeded();
+    refused("altered");
+    folder.write("m", &model);
+    fs::rename(folder.path("keys/site.pub"), folder.path("keys/site")).unwrap();
+    refused("rename it");
+    assert!(with_keys("doctor").succeeded().stdout.contains("Model files: all are refused"));
+    fs::rename(folder.path("keys/site"), folder.path("keys/site.pub")).unwrap();
+    assert!(with_keys("doctor").succeeded().stdout.contains(&format!("only those signed by {key}")));
+    assert!(job("run").succeeded().stderr.contains(&format!("m is signed by the trusted key {key}")));
+    assert!(folder.path("ran").exists());
+}
+
+fn activations() {
+    let folder = Folder::new();
+    for name in ["relu", "sigmoid", "tanh"] {
+        let trained =
+            folder.json(&format!("train t.csv --label pattern --classifier mlp --activation {name} --out m"));
+        assert_eq!(trained["classifiers"][0]["accuracy"], 1.0, "{name}");
+        assert_eq!(folder.read("m").matches(&format!("\"{name}\"")).count(), 2);
+        let model = Model::load(folder.path("m")).unwrap();
+        assert_eq!(fixed::FixedModel::quantise(&model).is_ok(), name == "relu");
+    }
+    folder.trimtab("train t.csv --label pattern --activation step").refused("relu, sigmoid, tanh");
 }
 
 fn works_with_minisign() {

@@ -6,9 +6,11 @@ mod bed;
 mod guests;
 mod leaving_alone;
 mod memory;
+mod models;
 mod nfs;
 mod restoring;
 mod sensing;
+mod stalling;
 mod tuning;
 
 /// The tests spend their time waiting on throttled disks.
@@ -19,6 +21,8 @@ fn main() -> std::process::ExitCode {
         guests::trials(),
         agent::trials(),
         nfs::trials(),
+        stalling::trials(),
+        models::trials(),
         memory::trials(),
         tuning::trials(),
         sensing::trials(),

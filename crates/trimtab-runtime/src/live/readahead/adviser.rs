@@ -19,7 +19,7 @@ use super::stream::Stream;
 use crate::live::Context;
 use crate::plan::Plan;
 use crate::summary::counted;
-use crate::{Error, Result};
+use crate::{Error, Result, stall};
 
 /// By default the model moves into the kernel after this many calm intervals, which have then cost about as
 /// much CPU time as loading it does. docs/kernel.md has the figures.
@@ -160,13 +160,17 @@ impl Adviser {
         predictor.sizes.get(class).copied()
     }
 
-    /// Learns from a value that the stream's verifier has just kept or settled on.
+    /// Learns from the stream's latest trial, if that showed a winner.
     pub fn hear(&mut self, stream: &mut Stream, context: &mut Context) {
-        let Some(verified) = stream.verified.take().filter(|_| self.plan.learn.is_some()) else { return };
-        let Some(label) = self.model.predictor().and_then(|model| nearest(&model.sizes, verified)) else {
-            return;
-        };
-        let examples = self.examples.get(&stream.key).cloned().unwrap_or_default();
+        let Some(finding) = stream.finding.take().filter(|_| self.plan.learn.is_some()) else { return };
+        let Some((fixed, predictor)) = self.fixed.as_ref().zip(self.model.predictor()) else { return };
+        let Some(label) = finding.label(&predictor.sizes) else { return };
+        let mut examples = self.examples.get(&stream.key).cloned().unwrap_or_default();
+        // A prediction that was not measured to be worse may be better still.
+        examples.retain(|inputs| {
+            let class = fixed.predict(inputs);
+            class == label || predictor.sizes.get(class).is_some_and(|size| finding.refutes(*size))
+        });
         self.done.labels += usize::from(!examples.is_empty());
         let passes = (0..MOST_PASSES).map(|_| {
             examples.iter().filter(|inputs| self.step(inputs, label, context) != Some(label)).count()
@@ -233,7 +237,7 @@ impl Adviser {
         if let Some(path) = &self.plan.save {
             let state =
                 if self.done.steps > 0 { "adapted model" } else { "model, which had nothing to learn from," };
-            context.note(match plan.as_user(|| self.save(path)) {
+            context.note(match stall::guarded(|| plan.as_user(|| self.save(path))) {
                 Ok(()) => format!("Saved the {state} as {}; it is not signed.", path.display()),
                 Err(error) => format!("The adapted model could not be saved: {error}."),
             });
@@ -249,22 +253,5 @@ impl Adviser {
             .ok_or_else(|| Error::refused("there is no model"))?;
         let model = fixed.to_model(predictor.model.features(), predictor.model.classes());
         model.map_err(Error::refused)?.save(path).map_err(Error::refused)
-    }
-}
-
-/// The class that is the smallest factor away from `size`.
-fn nearest(sizes: &[KiB], size: KiB) -> Option<usize> {
-    let distance = |class: &usize| (f64::from(sizes[*class].0) / f64::from(size.0.max(1))).ln().abs();
-    (0..sizes.len()).min_by(|a, b| distance(a).total_cmp(&distance(b)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_label_is_the_class_nearest_by_ratio() {
-        let sizes = [KiB(1024), KiB(16)];
-        assert_eq!([0, 64, 256, 4096].map(|kib| nearest(&sizes, KiB(kib))), [1, 1, 0, 0].map(Some));
     }
 }

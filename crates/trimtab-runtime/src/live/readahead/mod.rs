@@ -10,6 +10,7 @@ mod recall;
 mod rest;
 mod stream;
 pub mod summary;
+mod verdicts;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -20,10 +21,10 @@ use trimtab_host::storage::{Abilities, Bypass, Disk, FileId, KiB, LocalStorage, 
 
 use super::standing::Standing;
 use super::{Context, Pace, Tuner};
-use crate::Result;
 use crate::plan::{Plan, Scope};
 use crate::recording::{self, Row};
 use crate::summary::{Summary, counted};
+use crate::{Result, stall};
 use adviser::Adviser;
 use features::Pattern;
 use files::{Files, StreamKey};
@@ -437,7 +438,8 @@ impl Tuner for ReadaheadTuner {
             notes.push("The watched processes did next to no work. If a daemon does it, as under `docker run`, use `trimtab attach --cgroup`.".into());
         }
         if let Some(record) = &self.plan.readahead.record {
-            notes.push(match self.plan.as_user(|| recording::append(record, &summary.started, &self.rows)) {
+            let append = || recording::append(record, &summary.started, &self.rows);
+            notes.push(match stall::guarded(|| self.plan.as_user(append)) {
                 Ok(()) => {
                     format!("Recorded {} in {}.", counted(self.rows.len(), "row"), record.file.display())
                 }

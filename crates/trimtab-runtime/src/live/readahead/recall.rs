@@ -9,7 +9,8 @@ use super::features::Access;
 use super::stream::Stream;
 use crate::live::Context;
 use crate::memory::{Job, Launch, Memory, Source};
-use crate::plan::Plan;
+use crate::plan::{Plan, ReadaheadModel};
+use crate::provenance::Origin;
 
 /// With this many trials and nothing kept, a remembered value has had its chance.
 const REFUTING_TRIALS: usize = 2;
@@ -23,6 +24,7 @@ pub struct Recall {
     /// The value that the user gave for the launch.
     given: Option<KiB>,
     launched_on: Vec<Disk>,
+    model_origin: Origin,
 }
 
 impl Recall {
@@ -33,6 +35,10 @@ impl Recall {
             identities: BTreeMap::new(),
             given: plan.readahead.at_launch.filter(|_| !plan.readahead.remembered),
             launched_on: plan.readahead.launch_on.clone(),
+            model_origin: match plan.readahead.model {
+                ReadaheadModel::Own(_) => plan.readahead.model_file_origin.clone(),
+                _ => Origin::BuiltIn,
+            },
         }
     }
 
@@ -73,7 +79,8 @@ impl Recall {
         } else {
             (stream.suggested.filter(|size| *size != stream.untuned)?, Source::Model)
         };
-        Some(Launch { device: self.identity(&stream.key.disk)?, kib: size.0, source })
+        let guessed_by = if source == Source::Model { self.model_origin.clone() } else { Origin::default() };
+        Some(Launch { device: self.identity(&stream.key.disk)?, kib: size.0, source, guessed_by })
     }
 
     /// Stores what the run learned. The streams come with the busiest first.

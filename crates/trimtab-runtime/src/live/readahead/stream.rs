@@ -11,6 +11,7 @@ use super::features::{Access, Interval, Pattern};
 use super::files::{StreamKey, Tally};
 use super::gate::LEAST_BYTES_PER_S;
 use super::summary::Gain;
+use super::verdicts::{Finding, Verdicts};
 use crate::live::standing::StreamStanding;
 use crate::live::{Context, Lane, Player};
 use crate::summary::{Action, Label};
@@ -40,8 +41,9 @@ pub struct Stream {
     sizes: Vec<KiB>,
     pub untuned: KiB,
     pub suggested: Option<KiB>,
-    /// The value of the latest Keep or Settle, until the model has heard of it.
-    pub verified: Option<KiB>,
+    verdicts: Verdicts,
+    /// The latest evidence, until the model has heard of it.
+    pub finding: Option<Finding>,
     measure: Measure,
     player: Player,
     /// Whether it has the turn and is comparing settings.
@@ -108,7 +110,8 @@ impl Stream {
             sizes,
             untuned,
             suggested: None,
-            verified: None,
+            verdicts: Verdicts::default(),
+            finding: None,
             measure: Measure::Accesses,
             player: context.turn.join(),
             experimenting: false,
@@ -157,6 +160,7 @@ impl Stream {
         if shared && self.kept().max(self.value()) > self.untuned {
             let untuned = Setting(self.sizes.partition_point(|size| *size < self.untuned));
             self.controller.restart(self.controller.kept().min(untuned));
+            self.verdicts = Verdicts::default();
             self.pause(context);
             self.ladder().restart();
             if self.kept() == self.untuned {
@@ -192,6 +196,9 @@ impl Stream {
     pub fn suggest(&mut self, size: KiB) {
         // Asked once per search, at the value that the search starts from.
         if !self.experimenting {
+            // A model's class can be any number, and this one is offered as advice and remembered.
+            let (least, most) = (self.sizes[0], self.sizes[self.sizes.len() - 1]);
+            let size = size.clamp(least, most).in_whole_pages();
             self.suggested.get_or_insert(size);
             self.controller.search.suggest(f64::from(size.0));
         }
@@ -362,9 +369,7 @@ impl Stream {
             }
             Decision::Settle { setting } => (Action::Settle, format!("Settled at {}.", size(setting))),
         };
-        if matches!(action, Action::Keep | Action::Settle) {
-            self.verified = Some(self.kept());
-        }
+        self.finding = self.verdicts.note(&decision, &self.sizes).or(self.finding.take());
         context.decide(&self.lane, action, text);
     }
 }
