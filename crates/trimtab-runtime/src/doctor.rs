@@ -2,6 +2,7 @@
 
 mod agent;
 mod cpu;
+mod signatures;
 
 use std::fmt;
 
@@ -11,6 +12,7 @@ use trimtab_host::storage::{Mounts, Sensor, probe};
 use crate::Result;
 pub use agent::{AgentDiagnosis, agent};
 pub use cpu::{CpuDiagnosis, cpu};
+pub use signatures::{SignatureDiagnosis, signatures};
 
 #[derive(Debug, Serialize)]
 pub struct ReadaheadDiagnosis {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{self, Read};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
@@ -31,17 +32,13 @@ pub(crate) fn name(started: jiff::Timestamp) -> String {
     format!("{}-{}", started.strftime("%Y%m%dT%H%M%S%.3fZ"), std::process::id())
 }
 
-pub(crate) fn fresh(user: Option<&User>, started: jiff::Timestamp) -> Result<PathBuf> {
-    Ok(state(user)?.join("runs").join(name(started)))
-}
-
-/// A job's nodes share a home, and may start at the same moment with the same process id.
+/// Makes a folder that only its owner can read, since a report shows the whole command.
 pub(crate) fn fresh_for(summary: &Summary, user: Option<&User>, started: jiff::Timestamp) -> Result<PathBuf> {
-    let mut place = fresh(user, started)?.into_os_string();
-    if let Some(job) = summary.slurm_job {
-        place.push(format!("-{}{}", crate::node_name(), job_suffix(job)));
-    }
-    Ok(place.into())
+    // A job's nodes share a home, and may start at the same moment with the same process id.
+    let place = summary.slurm_job.map(|job| format!("-{}{}", crate::node_name(), job_suffix(job)));
+    let folder = state(user)?.join("runs").join(name(started) + &place.unwrap_or_default());
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).at(&folder)?;
+    Ok(folder)
 }
 
 pub(crate) fn job_suffix(slurm_job: u32) -> String {

@@ -156,7 +156,7 @@ fn watch_over(job: u32, signals: &Signals, mut crew: Option<&mut Crew>) -> Exit 
 pub fn attach(plan: &Plan, target: Target, limit: Option<Duration>, warn: Warn) -> Result<Option<Report>> {
     // The target is what was named, even if srun started several of this command.
     let plan = &Plan { among_tasks: false, ..plan.clone().with_tuner(warn) };
-    crate::stall::guarded(|| plan.check())?;
+    plan.check()?;
     let mut tree = Tree::new(target.clone());
     let first = tree.processes().iter().copied().min_by_key(|process| process.start);
     let first = first.ok_or_else(|| Error::refused("there is no process to attach to"))?;

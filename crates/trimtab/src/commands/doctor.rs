@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde::Serialize;
-use trimtab_runtime::doctor::{self, AgentDiagnosis, CpuDiagnosis, ReadaheadDiagnosis};
+use trimtab_runtime::doctor::{self, AgentDiagnosis, CpuDiagnosis, ReadaheadDiagnosis, SignatureDiagnosis};
 
 use crate::output;
 
@@ -24,6 +24,7 @@ pub struct Args {
 struct Diagnosis {
     agent: Option<AgentDiagnosis>,
     readahead: Option<ReadaheadDiagnosis>,
+    signatures: Option<SignatureDiagnosis>,
     #[serde(flatten)]
     cpu: CpuDiagnosis,
 }
@@ -32,6 +33,7 @@ impl fmt::Display for Diagnosis {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.agent.iter().try_for_each(|agent| write!(out, "{agent}"))?;
         self.readahead.iter().try_for_each(|readahead| write!(out, "{readahead}"))?;
+        self.signatures.iter().try_for_each(|signatures| write!(out, "{signatures}"))?;
         write!(out, "{}", self.cpu)
     }
 }
@@ -39,5 +41,9 @@ impl fmt::Display for Diagnosis {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let readahead = args.sysroot.is_none().then(doctor::readahead).transpose()?;
     let agent = args.sysroot.is_none().then(doctor::agent);
-    output::result(&Diagnosis { agent, readahead, cpu: doctor::cpu(args.sysroot.as_deref())? }, args.json)
+    let signatures = args.sysroot.is_none().then(doctor::signatures);
+    output::result(
+        &Diagnosis { agent, readahead, signatures, cpu: doctor::cpu(args.sysroot.as_deref())? },
+        args.json,
+    )
 }

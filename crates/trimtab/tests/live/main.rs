@@ -6,10 +6,12 @@ mod bed;
 mod guests;
 mod leaving_alone;
 mod memory;
+mod models;
 mod nfs;
 mod restoring;
 mod sensing;
 mod slurm;
+mod stalling;
 mod tuning;
 
 /// The tests spend their time waiting on throttled disks.
@@ -21,6 +23,8 @@ fn main() -> std::process::ExitCode {
         agent::trials(),
         slurm::trials(),
         nfs::trials(),
+        stalling::trials(),
+        models::trials(),
         memory::trials(),
         tuning::trials(),
         sensing::trials(),
