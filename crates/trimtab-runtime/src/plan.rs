@@ -182,7 +182,7 @@ impl Plan {
         self.slurm_job = std::env::var("SLURM_JOB_ID").ok().and_then(|id| id.parse().ok());
         (self.among_tasks, self.among_nodes) =
             (client::step_has_several("TASKS"), client::step_has_several("NODES"));
-        self.agent = (!self.alone).then(client::offered).flatten();
+        self.agent = (!self.alone).then(|| client::offered(warn)).flatten();
         let needs_own = self.raw.is_some()
             || self.readahead.record.is_some()
             || self.readahead.learning.learn.is_some()

@@ -117,12 +117,12 @@ pub fn measure(args: &Args) -> Result<String> {
     let rows = [
         gain(&trimtab, &bed, &agent)?,
         cost_at_once(&bed, &agent, "idle", &["sleep".into(), "900".into()], Duration::from_secs(10))?,
-        cost_at_once(&bed, &agent, "reading", &reading, Duration::from_secs(30))?,
+        cost_at_once(&bed, &agent, "reading", &reading, Duration::from_secs(75))?,
         growth(&bed, &agent)?,
     ];
     Ok(format!(
         "| What | Measured | Target | |\n|---|---|---|---|\n{}\n\nMeasured: capped disk, {PAIRS} pairs of {CAPPED_S} s. \
-         Costs are those of the agent, its workers and the callers, over {} s.",
+         Costs are those of the agent, its workers and the callers, over {} s, once each reading job has loaded its sensor.",
         rows.join("\n"),
         WATCH.as_secs()
     ))

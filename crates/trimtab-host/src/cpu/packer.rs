@@ -39,6 +39,8 @@ struct Member {
     reaped_faults: u64,
     starts_processes: bool,
     is_rank: bool,
+    /// It has become another user's since it was listed.
+    is_foreign: bool,
     /// By the job itself, or by another trimtab.
     pinned: bool,
     /// The mask that each thread was left with.
@@ -92,6 +94,7 @@ impl Packer {
                 ticks += stat.cpu_ticks;
                 parents.push(stat.parent);
                 member.update(&stat);
+                member.is_foreign = !self.tree.admits(*process);
                 true
             }
             _ => {
@@ -140,7 +143,7 @@ impl Packer {
     /// Whether any working process may be moved. `None` while none is seen working.
     pub fn can_move(&self) -> Option<bool> {
         let working = self.members.values().filter(|member| member.working);
-        working.map(|member| !member.pinned && !member.is_rank).reduce(|a, b| a || b)
+        working.map(Member::may_move).reduce(|a, b| a || b)
     }
 
     /// Moves the working threads to `cpus`, and everything else that trimtab had moved back. `None` is all.
@@ -211,7 +214,7 @@ impl Packer {
     fn move_process(&mut self, process: Process) -> Result<()> {
         let given = self.given.clone();
         let Some(member) = self.members.get_mut(&process) else { return Ok(()) };
-        let packs = |member: &Member| member.working && !member.pinned && !member.is_rank;
+        let packs = |member: &Member| member.working && member.may_move();
         let at_rest = member.recorded.is_empty() && (self.wanted == given || !packs(member));
         if member.recorded.is_empty() && member.pinned || at_rest && !member.threads.is_empty() {
             return Ok(());
@@ -264,10 +267,15 @@ impl Member {
             reaped_faults: stat.reaped_faults,
             starts_processes: false,
             is_rank: usage::is_mpi_rank(stat.process),
+            is_foreign: false,
             pinned: false,
             threads: BTreeMap::new(),
             recorded: Vec::new(),
         }
+    }
+
+    fn may_move(&self) -> bool {
+        !self.pinned && !self.is_rank && !self.is_foreign
     }
 
     fn update(&mut self, stat: &Stat) {

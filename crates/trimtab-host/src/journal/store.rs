@@ -71,6 +71,14 @@ impl Store {
         File::open(self.runs().join(run).join(super::LOCK)).is_ok_and(|lock| is_locked(&lock, 0..1))
     }
 
+    /// Whether any journal waits to be undone.
+    pub fn has_dead_runs(&self) -> bool {
+        let names = fs::read_dir(self.runs()).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        names
+            .filter_map(|name| name.into_string().ok())
+            .any(|name| !name.starts_with('.') && !self.is_live(&name))
+    }
+
     /// One tuner at a time may have a knob of a process. The right lasts until the result is dropped.
     pub fn reservations(&self, knob: &str) -> Result<Reservations> {
         self.prepare()?;

@@ -167,8 +167,11 @@ fn lift_hidden_limit(path: &Path, record: &Record, shown: &str) -> Result<()> {
 }
 
 fn write_value(path: &Path, value: &str) -> Result<()> {
-    let file = fs::OpenOptions::new().write(true).truncate(true).open(path);
-    file.and_then(|mut file| file.write_all(format!("{value}\n").as_bytes())).at(path)
+    let (mut file, line) = (fs::OpenOptions::new().write(true).open(path).at(path)?, format!("{value}\n"));
+    file.write_all(line.as_bytes()).at(path)?;
+    // For an ordinary file that stands in for the kernel's, which a kill must not leave empty either.
+    let _ = file.set_len(line.len() as u64);
+    Ok(())
 }
 
 fn read_value(path: &Path) -> Result<String> {

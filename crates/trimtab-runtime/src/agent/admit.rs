@@ -7,6 +7,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
+use trimtab_control::Goal;
 use trimtab_host::cpu::Knob;
 use trimtab_host::job::Peer;
 use trimtab_host::progress::Counter;
@@ -206,6 +207,8 @@ fn cpu(plan: &mut Plan, policy: &Policy, terms: &Terms) -> Admitted<()> {
         cpu.power_model = cpu.power_model.or(rules.power_model);
         cpu.base_watts = if cpu.base_watts > 0.0 { cpu.base_watts } else { rules.base_power };
     }
+    // The kernel shows a socket's power to root alone, and the agent passes it on only for an energy goal's sake.
+    cpu.unmetered = policy.goals.iter().all(|goal| *goal == Goal::Time);
     cpu.model.take_if(|_| !terms.cpu);
     Ok(())
 }

@@ -41,9 +41,13 @@ pub fn socket() -> Option<PathBuf> {
 
 /// The socket of an agent that would tune for this process. Root needs none, unless one is named or srun has
 /// started several tasks, which are to share a controller.
-pub(crate) fn offered() -> Option<PathBuf> {
+pub(crate) fn offered(warn: Warn) -> Option<PathBuf> {
     let wanted = !trimtab_host::is_root() || named_socket().is_some() || step_has_several("TASKS");
-    socket().filter(|socket| wanted && connect(socket).is_ok())
+    let socket = socket().filter(|socket| wanted && (named_socket().is_some() || socket.exists()))?;
+    connect(&socket)
+        .inspect_err(|error| warn(&format!("this run has only your own rights: {error}")))
+        .ok()?;
+    Some(socket)
 }
 
 /// Whether srun started this process as one of several `TASKS`, or on one of several `NODES`.
@@ -242,6 +246,8 @@ impl Tuning for Client {
             }
         }
         let Closed { mut files, learned } = *self.closed?;
+        // A worker that ended before the job did not see its end.
+        files.summary.exit = files.summary.exit.or(exit);
         let stored =
             Memory::of(&self.plan, &self.command).zip(learned).map(|(memory, job)| memory.replace(job));
         if let Some(Err(error)) = stored {

@@ -13,17 +13,22 @@ mod metrics;
 mod muster;
 pub mod policy;
 pub mod protocol;
+mod restoring;
 mod results;
 mod roster;
 mod server;
 pub mod slurm;
 pub mod status;
+mod watch;
 mod worker;
 
 use std::fmt::Display;
 use std::io::Write;
 
 pub use server::serve;
+
+/// What every process of the agent's keeps open.
+const STANDARD_STREAMS: [i32; 3] = [0, 1, 2];
 
 /// One line for the journal. Callers' words are part of it, so it can hold no control character.
 fn log(message: impl Display) {

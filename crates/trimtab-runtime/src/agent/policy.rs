@@ -43,6 +43,8 @@ pub struct Policy {
     /// A plan with the operator's models, from which every job's starts.
     #[serde(skip)]
     pub(super) base: Plan,
+    #[serde(skip)]
+    is_from_file: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -137,6 +139,14 @@ pub struct Absolute(pub PathBuf);
 #[serde(try_from = "toml::Value")]
 pub struct Share(pub f64);
 
+/// Where the tables stand in the file.
+#[derive(Deserialize)]
+struct Tables {
+    #[serde(default)]
+    service: Vec<Spanned<toml::Table>>,
+    slurm: Option<Spanned<toml::Table>>,
+}
+
 impl Default for Policy {
     fn default() -> Self {
         Policy {
@@ -154,6 +164,7 @@ impl Default for Policy {
             slurm: Slurm::default(),
             services: Vec::new(),
             base: Plan::default(),
+            is_from_file: false,
         }
     }
 }
@@ -283,6 +294,21 @@ impl Policy {
         {
             return Ok(Policy::default());
         }
+        Policy::of_file(path)
+    }
+
+    /// A file that has vanished is a mistake, and no reason to lift its limits.
+    pub(super) fn read_again(&self, path: &Path) -> Result<Policy> {
+        if self.is_from_file { Policy::of_file(path) } else { Policy::load(path) }
+    }
+
+    /// What is no mistake yet, since a filesystem may be mounted later.
+    pub fn doubts(&self) -> Vec<String> {
+        let absent = self.only.iter().filter(|path| !path.0.exists());
+        absent.map(|path| format!("{} under `only` does not exist at present", path.0.display())).collect()
+    }
+
+    fn of_file(path: &Path) -> Result<Policy> {
         let text = read(path).map_err(|cause| Error::Refused(format!("{}: {cause}", path.display())))?;
         Policy::parse(&text).map_err(|(offset, cause)| {
             let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
@@ -302,7 +328,29 @@ impl Policy {
                 .use_model(&model.get_ref().0)
                 .map_err(|cause| (model.span().start, cause.to_string()))?;
         }
-        Ok(policy)
+        policy.check_own_jobs(&toml::from_str(text).map_err(located)?)?;
+        Ok(Policy { is_from_file: true, ..policy })
+    }
+
+    /// The jobs that the policy itself asks for must keep within it.
+    fn check_own_jobs(&self, tables: &Tables) -> Result<(), (usize, String)> {
+        let services = self.services.iter().zip(&tables.service);
+        let services = services.map(|(service, table)| (service.goal, service.max_slowdown, table));
+        let slurm = tables.slurm.iter().filter(|_| !self.slurm.partitions.is_empty());
+        for (goal, slowdown, table) in services.chain(slurm.map(|table| (self.slurm.goal, None, table))) {
+            let cause = match slowdown {
+                _ if !self.goals.contains(&goal) => "this table's goal is not among `goals`",
+                _ if goal != Goal::Time && self.cpu.knobs.is_empty() => {
+                    "this table's goal needs `knobs` in [cpu]"
+                }
+                Some(share) if share.0 > self.cpu.max_slowdown.0 => {
+                    "this table's max_slowdown is above that of [cpu]"
+                }
+                _ => continue,
+            };
+            return Err((table.span().start, cause.into()));
+        }
+        Ok(())
     }
 }
 
@@ -323,55 +371,4 @@ fn read(path: &Path) -> Result<String, Box<dyn std::error::Error>> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn load(bytes: impl AsRef<[u8]>) -> Result<Policy> {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(file.path(), bytes).unwrap();
-        Policy::load(file.path())
-    }
-
-    #[test]
-    fn every_mistake_names_its_line() {
-        for (text, line, cause) in [
-            ("enabled = true\nenbled = false", 2, "unknown field `enbled`"),
-            ("\n\nenabled = maybe", 3, ""),
-            ("goals = [\n\"time\",\n\"speed\"]", 3, "speed"),
-            ("only = [\"scratch\"]", 1, "must start with /"),
-            ("\n[readahead]\nmin_kib = 64\nmax_kib = 8", 2, "min_kib is above"),
-            ("[readahead]\nmax_kib = -1", 2, "-1"),
-            ("[cpu]\nknobs = []\nmax_slowdown = 5", 3, "percentage"),
-            ("[cpu]\npower_model = \"60\"", 2, "idle watts"),
-            ("[[service]]\nunit = \"a\"\n[[service]]\ngoal = \"time\"", 3, "either a unit or a cgroup"),
-            ("[metrics]\nlisten = \"localhost:80\"", 2, "an IP address and a port"),
-            ("[metrics]\n\nlisten = 9100", 3, "an IP address and a port"),
-            ("# later\nversion = 2", 2, "version 1, not 2"),
-            ("\nmodels = [\"/no/such.model\"]", 2, "/no/such.model"),
-            ("max_jobs = 1\nmax_jobs = 2", 2, "duplicate"),
-        ] {
-            let error = load(text).unwrap_err().to_string();
-            assert!(error.contains(&format!("line {line}: ")) && error.contains(cause), "{text}: {error}");
-        }
-    }
-
-    #[test]
-    fn the_packaged_file_shows_the_defaults() {
-        let packaged =
-            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../packaging/agent.toml"))
-                .unwrap();
-        let uncommented =
-            |line| str::strip_prefix(line, '#').filter(|rest| !rest.starts_with(' ')).unwrap_or(line);
-        let lines: Vec<&str> = packaged.lines().map(uncommented).collect();
-        assert_eq!(format!("{:?}", load(lines.join("\n")).unwrap()), format!("{:?}", Policy::default()));
-    }
-
-    #[test]
-    fn a_file_from_any_editor_reads_the_same() {
-        let text = "\u{feff}# größer\r\n[cpu]\r\nmax_slowdown = \"5 %\"\r\n";
-        let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [text.as_bytes(), &utf16, b"# gr\xf6\xdfer\n[cpu]\nmax_slowdown = 0.05"] {
-            assert_eq!(load(bytes).unwrap().cpu.max_slowdown, Share(0.05));
-        }
-    }
-}
+mod tests;

@@ -7,23 +7,21 @@ use std::time::{Duration, Instant};
 use std::os::fd::AsRawFd;
 use trimtab_host::Process;
 use trimtab_host::job::{Peer, fork_alone, signals};
-use trimtab_host::journal::{Store, recover_run};
 use trimtab_host::slurm::Step;
 
 use super::duty::{Duty, Idle};
-use super::log;
 use super::policy::Policy;
 use super::protocol::{Answer, Ground, Rejection, Terms, Tune};
 use super::slurm::Allocation;
 use super::status::{JobStatus, Totals};
 use super::worker::{Commission, HEARTBEAT, Instruction, News, Worker};
+use super::{STANDARD_STREAMS, log, restoring};
 use crate::supervise::line::{receive, send, send_with_socket};
 
 /// A worker that is silent for this long is killed, since it may hold a disk's turn.
 const HUNG: Duration = HEARTBEAT.saturating_mul(6);
 /// How often a service that is not running is looked for.
 const RETRY: Duration = Duration::from_secs(10);
-const STDERR: i32 = 2;
 
 struct Hired {
     process: Process,
@@ -46,6 +44,20 @@ struct Post {
     due: Instant,
     /// So that a lasting absence is logged once.
     idle: Option<Idle>,
+}
+
+impl Post {
+    fn rest(&mut self, idle: Idle) {
+        if let Idle::Absent(cause) | Idle::Over(Some(cause)) = &idle
+            && self.idle.as_ref() != Some(&idle)
+        {
+            log(format_args!("{} is not tuned: {cause}", self.duty));
+        }
+        if idle != Idle::Interrupted {
+            self.due = Instant::now() + RETRY;
+        }
+        self.idle = Some(idle);
+    }
 }
 
 #[derive(Default)]
@@ -117,7 +129,8 @@ impl Roster {
     }
 
     fn check_room(&self, policy: &Policy, uid: u32) -> Result<(), Rejection> {
-        let working = || self.workers.iter().filter(|worker| !worker.done);
+        let counts = |worker: &&Hired| !worker.done && !matches!(worker.duty, Some(Duty::Service(_)));
+        let working = || self.workers.iter().filter(counts);
         if working().count() >= policy.max_jobs {
             return Err(Ground::Declined.because("the agent tunes as many jobs as its policy allows"));
         }
@@ -135,7 +148,7 @@ impl Roster {
         commission: Commission,
         predecessors: &[Process],
     ) -> Result<&mut Hired, Rejection> {
-        let (mut kept, mut duty) = (vec![0, 1, STDERR], None);
+        let (mut kept, mut duty) = (STANDARD_STREAMS.to_vec(), None);
         match &commission {
             Commission::Call { socket, .. } => kept.push(socket.as_raw_fd()),
             Commission::Duty(own) => duty = Some(own.clone()),
@@ -236,16 +249,8 @@ impl Roster {
                 else {
                     return;
                 };
-                let post = &mut self.posts[place];
-                if let Idle::Absent(cause) | Idle::Over(Some(cause)) = &idle
-                    && post.idle.as_ref() != Some(&idle)
-                {
-                    log(format_args!("{} is not tuned: {cause}", post.duty));
-                }
-                if idle != Idle::Interrupted {
-                    post.due = Instant::now() + RETRY;
-                }
-                if matches!(post.idle.insert(idle), Idle::Over(_)) {
+                self.posts[place].rest(idle);
+                if matches!(self.posts[place].idle, Some(Idle::Over(_))) {
                     self.posts.swap_remove(place);
                 }
             }
@@ -267,7 +272,7 @@ impl Roster {
             if worker.process.is_alive() {
                 signals::send(worker.process.pid, signals::SIGKILL);
             }
-            restore_after(worker.process);
+            restoring::after(worker.process);
             let own = self.posts.iter_mut().filter(|post| Some(&post.duty) == worker.duty.as_ref());
             own.for_each(|post| post.due = Instant::now() + RETRY);
         }
@@ -300,10 +305,15 @@ impl Roster {
                 let (uid, commission) = (duty.uid(), Commission::Duty(duty.clone()));
                 // Also keeps a duty whose runs end at once from being started without pause.
                 self.posts[place].due = now + Duration::from_secs(1);
-                match self.check_room(policy, uid).and_then(|()| self.hire(policy, commission, &[]).map(drop))
-                {
+                // The limits are on users, who must not crowd out the operator's services.
+                let room = if self.posts[place].duty.slurm_job().is_some() {
+                    self.check_room(policy, uid)
+                } else {
+                    Ok(())
+                };
+                match room.and_then(|()| self.hire(policy, commission, &[]).map(drop)) {
                     Ok(()) => continue,
-                    Err(_) => self.posts[place].due = now + RETRY,
+                    Err(rejection) => self.posts[place].rest(Idle::Absent(rejection.cause)),
                 }
             }
             next = next.into_iter().chain([self.posts[place].due]).min();
@@ -319,18 +329,5 @@ impl Roster {
             self.told = jobs;
             self.lines().for_each(|line| send_with_socket(line, &Instruction::Jobs(jobs), None));
         }
-    }
-}
-
-/// In a process of its own, since restoring may load eBPF or wait for a lock.
-fn restore_after(worker: Process) {
-    let forked = fork_alone(&[0, 1, STDERR], |_| {
-        let problems = recover_run(&Store::of_this_node(), worker).problems;
-        let state = if problems.is_empty() { "are restored" } else { "are NOT all restored" };
-        log(format_args!("tuner {} died or hung; its settings {state}", worker.pid));
-        problems.iter().for_each(log);
-    });
-    if let Err(error) = forked {
-        log(format_args!("tuner {} died, and `trimtab restore` must undo its settings: {error}", worker.pid));
     }
 }

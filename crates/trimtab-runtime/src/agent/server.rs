@@ -12,14 +12,14 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use trimtab_host::At;
 use trimtab_host::job::signals::{self, SIGCHLD, SIGHUP, Signals};
-use trimtab_host::job::{self, Peer};
-use trimtab_host::journal::{Store, recover};
+use trimtab_host::job::{self, Change, Peer};
 
 use super::exchange::Exchange;
 use super::log;
 use super::metrics::Endpoint;
 use super::policy::Policy;
 use super::protocol::{Answer, Call, Ground, LARGEST_CALL, Rejection, Request};
+use super::restoring::{self, Patrol};
 use super::roster::Roster;
 use super::status::Status;
 use crate::supervise::line::{HEADER, frame, length_in, readable_among, wait};
@@ -29,7 +29,6 @@ use crate::{Error, Result};
 const MOST_EXCHANGES_PER_USER: usize = 256;
 /// Taken in one round, so that a flood of callers never keeps the workers from being heard.
 const MOST_NEW_CALLERS: usize = 64;
-const RESTORING_PATIENCE: Duration = Duration::from_secs(30);
 
 struct Caller {
     uid: u32,
@@ -42,6 +41,7 @@ struct Agent {
     roster: Roster,
     callers: Vec<Caller>,
     metrics: Endpoint,
+    patrol: Patrol,
 }
 
 /// Serves until a signal ends it, and leaves no setting behind.
@@ -56,13 +56,14 @@ pub fn serve(policy_file: &Path, socket: &Path) -> Result<()> {
     let limit = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit });
     let (listener, _sole_agent) = listen(socket)?;
-    restore_dead_runs();
+    restoring::at_start();
     let mut agent = Agent {
         policy_file: policy_file.to_owned(),
         policy,
         roster: Roster::default(),
         callers: Vec::new(),
         metrics: Endpoint::new(),
+        patrol: Patrol::new(),
     };
     agent.roster.follow(&agent.policy);
     agent.metrics.follow(&agent.policy.metrics);
@@ -94,20 +95,6 @@ fn listen(socket: &Path) -> Result<(UnixListener, File)> {
     Ok((listener, lock))
 }
 
-/// In another process, so that this one never loads eBPF, which its workers would inherit.
-fn restore_dead_runs() {
-    let restore = || match recover(&Store::of_this_node()) {
-        Ok(recovery) if recovery.restored_runs == 0 && recovery.problems.is_empty() => Vec::new(),
-        Ok(recovery) => recovery.to_string().lines().map(str::to_owned).collect(),
-        Err(error) => vec![error.to_string()],
-    };
-    let lines = job::within(RESTORING_PATIENCE, restore);
-    lines
-        .unwrap_or_else(|| vec!["restoring took too long; run `trimtab restore`".into()])
-        .iter()
-        .for_each(log);
-}
-
 fn tell_systemd(state: &str) {
     if let Some((place, socket)) = std::env::var_os("NOTIFY_SOCKET").zip(UnixDatagram::unbound().ok()) {
         let _ = socket.send_to(state.as_bytes(), place);
@@ -117,7 +104,8 @@ fn tell_systemd(state: &str) {
 impl Agent {
     /// `false` once a signal has asked the agent to end.
     fn serve_a_round(&mut self, listener: &UnixListener, signals: &Signals) -> bool {
-        let deadlines = self.callers.iter().map(|caller| caller.exchange.deadline);
+        self.patrol.go_round();
+        let deadlines = self.callers.iter().map(|caller| caller.exchange.deadline).chain([self.patrol.due]);
         let due = deadlines.chain(self.roster.tend(&self.policy)).chain(self.metrics.due()).min();
         let mut sources = vec![PollFd::new(listener, PollFlags::IN), PollFd::new(signals, PollFlags::IN)];
         sources.extend(self.callers.iter().map(|caller| caller.exchange.interest()));
@@ -142,12 +130,19 @@ impl Agent {
         }
         while let Some(got) = signals.take() {
             match got.signal {
-                SIGCHLD => while job::next_change().is_some() {},
+                SIGCHLD => self.reap(),
                 SIGHUP => drop(self.reload()),
                 _ => return false,
             }
         }
         true
+    }
+
+    fn reap(&mut self) {
+        while let Some((_, change)) = job::next_change() {
+            self.roster.totals.unrestored +=
+                u64::from(matches!(change, Change::Ended(status) if restoring::failed(status)));
+        }
     }
 
     fn accept(&mut self, listener: &UnixListener) {
@@ -226,7 +221,7 @@ impl Agent {
     }
 
     fn reload(&mut self) -> Result<(), String> {
-        match Policy::load(&self.policy_file) {
+        match self.policy.read_again(&self.policy_file) {
             Ok(policy) => {
                 self.policy = policy;
                 self.roster.follow(&self.policy);
@@ -247,7 +242,7 @@ impl Agent {
         self.callers.clear();
         drop(self.metrics);
         self.roster.dismiss_all();
-        let deadline = Instant::now() + RESTORING_PATIENCE;
+        let deadline = Instant::now() + restoring::PATIENCE;
         while !self.roster.is_empty() && Instant::now() < deadline {
             let lines: Vec<_> = self.roster.lines().map(AsFd::as_fd).collect();
             let ready = readable_among(&lines, Some(deadline.saturating_duration_since(Instant::now())));
@@ -255,7 +250,7 @@ impl Agent {
         }
         self.roster.kill_all();
         // Those that restore after a dead worker are children too.
-        while job::has_children() && Instant::now() < deadline + RESTORING_PATIENCE {
+        while job::has_children() && Instant::now() < deadline + restoring::PATIENCE {
             std::thread::sleep(Duration::from_millis(5));
         }
         log("stopped");

@@ -7,21 +7,22 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use trimtab_control::Goal;
-use trimtab_host::cpu::CpuSet;
-use trimtab_host::job::signals::{self, Signals};
+use trimtab_host::job::signals::{SIGINT, SIGQUIT, SIGTERM, Signals};
 use trimtab_host::job::{Peer, retitle};
-use trimtab_host::slurm::{Step, cpus_of_steps};
+use trimtab_host::slurm::Step;
 use trimtab_host::{Process, Target, Tree};
 
 use super::admit::{self, Job, Opened};
-use super::duty::{Duty, Idle, SHIFT};
+use super::duty::{Duty, Idle};
 use super::muster::Muster;
 use super::policy::Policy;
 use super::protocol::{Answer, Closed, Ground, Rejection, Task, Tune};
 use super::status::{JobStatus, Origin};
+use super::watch::Watch;
 use super::{allotment, log, results};
+use crate::Error;
 use crate::folder::Files;
-use crate::live::{Live, Pace};
+use crate::live::Live;
 use crate::summary::Exit;
 use crate::supervise::Order;
 use crate::supervise::line::{readable_among, receive_at_most, receive_with_socket, send};
@@ -92,7 +93,8 @@ impl Worker<'_> {
         predecessors: &[Process],
     ) {
         let _ = retitle(c"trimtab-tuner");
-        let Ok(signals) = Signals::catch(&signals::ENDING) else { return };
+        // SIGHUP stays blocked: it means "reload", and may be sent to all of the agent's processes.
+        let Ok(signals) = Signals::catch(&[SIGINT, SIGQUIT, SIGTERM]) else { return };
         for life in predecessors.iter().filter_map(|process| process.pidfd().ok()) {
             readable_among(&[life.as_fd()], Some(CALLER_PATIENCE));
         }
@@ -121,7 +123,11 @@ impl Worker<'_> {
             job.plan.mpi_folder = opened.mpi_path();
             self.folders.extend(opened.mpi_folder);
             let live = Live::start(&job.plan, &job.command, job.target.clone(), opened.counter);
-            Ok((job, live.map_err(|error| Ground::Unavailable.because(error))?))
+            // A fault of the node's or the agent's must not keep the job from starting.
+            let ground = |error: &Error| {
+                if matches!(error, Error::Refused(_)) { Ground::Unavailable } else { Ground::Declined }
+            };
+            Ok((job, live.map_err(|error| ground(&error).because(error))?))
         });
         match started {
             Ok((job, live)) => {
@@ -284,7 +290,7 @@ impl Worker<'_> {
     }
 
     fn close(self, job: &Job, live: Live, status: JobStatus, gid: u32) {
-        let (started, is_duty) = (live.started(), status.origin != Origin::User);
+        let (uid, is_duty) = (status.uid, status.origin != Origin::User);
         let (summary, trace) = live.finish(self.exit);
         send(self.agent, &News::Status(Box::new(status)));
         send(self.agent, &News::Ended { restored: summary.restored });
@@ -303,9 +309,7 @@ impl Worker<'_> {
         for (index, caller) in self.finished.iter().chain(&self.callers).enumerate() {
             self.tell(caller, if index == 0 { &closed } else { &Answer::Left });
         }
-        if let Some(Err(error)) =
-            is_notable.then(|| results::keep(&self.policy.results, &files, started, gid))
-        {
+        if let Some(Err(error)) = is_notable.then(|| results::keep(&self.policy.results, &files, uid, gid)) {
             log(format_args!("the result of {} is not kept: {error}", files.summary.job_name()));
         }
     }
@@ -323,45 +327,5 @@ fn status_of(job: &Job, live: &Live, origin: Origin, uid: u32) -> JobStatus {
         tasks: 0,
         started_unix_s: live.started().as_second(),
         standing: live.standing(),
-    }
-}
-
-/// Does for a duty what a caller does: finds the job's counter, and says when the job is over.
-struct Watch {
-    tree: Tree,
-    began: Instant,
-    due: Instant,
-    pace: Pace,
-    has_counter: bool,
-    /// Those that are tuned. When a later step brings others, the run ends and another begins.
-    cpus: Option<CpuSet>,
-}
-
-impl Watch {
-    fn new(job: &Job) -> Watch {
-        let (now, pace) = (Instant::now(), Pace::new(Duration::from_secs(2), 0.0002));
-        let cpus = job.plan.cpus.clone().filter(|_| job.plan.cpu.tune);
-        Watch { tree: Tree::new(job.target.clone()), began: now, due: now, pace, has_counter: false, cpus }
-    }
-
-    fn until_due(&self) -> Duration {
-        self.due.saturating_duration_since(Instant::now())
-    }
-
-    fn goes_on(&mut self, live: &mut Live) -> bool {
-        if !self.until_due().is_zero() {
-            return true;
-        }
-        let runs = self.pace.run(|| {
-            if !self.has_counter {
-                let counter = self.tree.processes().iter().find_map(|process| admit::counter_of(*process));
-                self.has_counter = counter.is_some();
-                live.add_task(counter, None);
-            }
-            self.tree.is_running()
-                && self.cpus.as_ref().is_none_or(|cpus| cpus.covers(&cpus_of_steps(&mut self.tree)))
-        });
-        self.due = Instant::now() + self.pace.interval().min(HEARTBEAT * 4);
-        runs && self.began.elapsed() < SHIFT
     }
 }

@@ -119,11 +119,15 @@ impl Neighbours {
         let Some(board) = &self.board else { return false };
         let place = Region::DiskReaders.of_disk(disk);
         if reading {
-            board.mark(place.clone())
+            board.mark(place)
         } else {
-            board.leave(place.clone())
+            board.leave(place)
         }
-        board.others_have(place)
+        self.others_read(disk)
+    }
+
+    pub fn others_read(&self, disk: &Disk) -> bool {
+        self.board.as_ref().is_some_and(|board| board.others_have(Region::DiskReaders.of_disk(disk)))
     }
 
     pub fn stop_reading(&self) {

@@ -53,7 +53,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             agent::serve(&args.policy, &std::path::absolute(socket)?)?;
         }
         Some(Command::Check { policy }) => {
-            Policy::load(policy)?;
+            Policy::load(policy)?.doubts().iter().for_each(output::note);
             let state = if policy.exists() { "is sound" } else { "is absent, so the defaults hold" };
             return output::result(&format!("{} {state}.", policy.display()), false);
         }

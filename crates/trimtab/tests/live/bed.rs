@@ -169,13 +169,18 @@ impl Started {
 
     /// The tree's processes of that name, oldest first, once there are `count` of them.
     pub fn all(&mut self, name: &str, count: usize) -> Vec<Process> {
+        eventually(&format!("{name} runs"), || Some(self.named(name)).filter(|found| found.len() >= count))
+    }
+
+    pub fn has(&mut self, name: &str) -> bool {
+        !self.named(name).is_empty()
+    }
+
+    fn named(&mut self, name: &str) -> Vec<Process> {
         let named = |process: &Process| {
             fs::read_to_string(process.path("comm")).is_ok_and(|comm| comm.trim() == name)
         };
-        eventually(&format!("{name} runs"), || {
-            Some(self.tree.processes().iter().copied().filter(named).collect::<Vec<_>>())
-                .filter(|found| found.len() >= count)
-        })
+        self.tree.processes().iter().copied().filter(named).collect()
     }
 
     pub fn process(&mut self, name: &str) -> Process {

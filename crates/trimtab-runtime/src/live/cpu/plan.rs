@@ -22,6 +22,8 @@ pub struct CpuPlan {
     pub slowdown_is_given: bool,
     /// Knobs that the node's policy keeps out of play.
     pub forbidden: BTreeSet<Knob>,
+    /// The policy withholds the meter.
+    pub unmetered: bool,
     /// From then on the CPUs run untuned, since the job's time limit is near.
     pub race_at: Option<SystemTime>,
     pub model: Option<SweepModel>,

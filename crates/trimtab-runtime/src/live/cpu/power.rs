@@ -25,6 +25,7 @@ impl Power {
     /// A goal that counts energy is refused if there is no way to count it.
     pub fn new(plan: &CpuPlan, abilities: &Abilities) -> Result<Option<Power>> {
         let source = match (&abilities.meter, plan.power_model) {
+            _ if plan.unmetered => return Ok(None),
             (Ok(kind), _) => Source::Meter(*kind),
             (Err(_), Some(model)) => Source::Model { model, highest_mhz: abilities.highest_mhz, joules: 0.0 },
             (Err(_), None) if plan.goal == Goal::Time => return Ok(None),
@@ -77,5 +78,19 @@ impl Power {
             source: source.to_owned(),
             base_w: self.base_watts,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_withheld_meter_gives_no_joules() {
+        let abilities = Abilities { meter: Ok(MeterKind::Acpi), ..trimtab_host::cpu::probe(None).unwrap() };
+        let is_metered = |unmetered| {
+            Power::new(&CpuPlan { unmetered, ..CpuPlan::default() }, &abilities).unwrap().is_some()
+        };
+        assert_eq!([false, true].map(is_metered), [true, false]);
     }
 }

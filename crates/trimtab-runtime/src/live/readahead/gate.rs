@@ -23,6 +23,8 @@ pub struct Gate {
     reading: Option<(u64, Instant, bool)>,
     /// Until when to stay detached, unless the rate of reading leaves the one that the nap began with.
     nap: Option<(Instant, Option<f64>)>,
+    /// Whether the job hardly read at the latest look.
+    pub is_quiet: bool,
 }
 
 impl Gate {
@@ -31,6 +33,7 @@ impl Gate {
             looking: Pace::new(Duration::ZERO, 0.001),
             reading: Some((0, Instant::now(), false)),
             nap: None,
+            is_quiet: false,
         }
     }
 
@@ -41,7 +44,7 @@ impl Gate {
     }
 
     pub fn close(&mut self, nap: Option<Duration>) {
-        self.reading = None;
+        (self.reading, self.is_quiet) = (None, false);
         self.nap = nap.map(|nap| (Instant::now() + nap, None));
     }
 
@@ -52,7 +55,8 @@ impl Gate {
             let usual = *usual.get_or_insert(rate);
             Instant::now() < *until && (usual / 1.6..=usual * 1.6).contains(&rate)
         });
-        rate >= LEAST_BYTES_PER_S && !napping
+        self.is_quiet = rate < LEAST_BYTES_PER_S;
+        !self.is_quiet && !napping
     }
 
     fn read_rate(&mut self, storage: &mut dyn Storage) -> Option<f64> {

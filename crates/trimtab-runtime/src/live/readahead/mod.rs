@@ -172,6 +172,24 @@ impl ReadaheadTuner {
         }
     }
 
+    /// What sharing a disk asks of a job even while its sensor is detached.
+    fn heed_neighbours(&mut self, context: &mut Context) -> Result<()> {
+        if self.gate.is_quiet && !self.streams.is_empty() {
+            context.neighbours.stop_reading();
+        }
+        let mut gave_way = false;
+        for stream in self.streams.values_mut().filter(|stream| stream.kept() > stream.untuned) {
+            if !self.gate.is_quiet && context.neighbours.others_read(&stream.key.disk) {
+                stream.share_disk(true, context);
+                gave_way = true;
+            }
+        }
+        if gave_way && self.apply(context)?.is_some() {
+            context.turn.changed();
+        }
+        Ok(())
+    }
+
     fn judge(&mut self, context: &mut Context) {
         let observing = self.is_observing();
         self.share_disks(context);
@@ -314,7 +332,7 @@ impl ReadaheadTuner {
             self.doze(context, None);
         } else if let Some(nap) = Gate::nap_after(events, seconds).filter(|_| clean && !busy && !shifting) {
             self.doze(context, Some(nap));
-        } else if !busy
+        } else if (!busy || (waiting && !self.is_experimenting()))
             && self.switched.elapsed() >= LEAST_WATCH
             && let Some(absence) = context.neighbours.sensor_is_wanted()
         {
@@ -352,13 +370,14 @@ impl Tuner for ReadaheadTuner {
         if let Some(watch) = self.watch.take() {
             return self.step_watching(context, watch);
         }
-        if Instant::now() >= self.absent_until
-            && self.gate.opens(self.storage.as_mut())
+        if self.gate.opens(self.storage.as_mut())
+            && Instant::now() >= self.absent_until
             && context.neighbours.take_sensor()
         {
             self.wake(context)?;
             return Ok(SHORT_INTERVAL);
         }
+        self.heed_neighbours(context)?;
         Ok(if now < 0.3 { INTERVAL / 6 } else { context.neighbours.unhurried(INTERVAL) })
     }
 

@@ -1,4 +1,4 @@
-//! 200 seeded kills, at random moments, of the agent, its worker, both, the client or the job.
+//! 250 seeded kills, at random moments, of the agent, its worker, both, the client or the job.
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
@@ -22,6 +22,40 @@ enum Victim {
     AgentAndWorker,
     Client,
     Job,
+}
+
+/// Kills around the call itself, with a frequency limit that is set before the job starts.
+fn kill_at_the_start() {
+    let (bed, mut random) = (Bed::empty(24), fastrand::Rng::with_seed(SEEDS));
+    let (machine, mut agent, _) = frugal_node(&bed, "cpu.knobs = [\"freq_mhz\"]");
+    let before = machine.settings();
+    for round in 0..KILLS {
+        let job = ["sh", "-c", "sleep 0.2; exit 7"].map(OsString::from);
+        let mut started = Started::run(call(&agent, &bed, NOBODY, "run", FRUGAL), &job);
+        std::thread::sleep(Duration::from_micros(random.u64(..80_000)));
+        let victim = [Victim::Agent, Victim::Worker, Victim::Client][random.usize(..3)];
+        let mut workers =
+            Tree::new(Target::Process(Process::find(agent.pid()).unwrap())).processes().to_vec();
+        workers.retain(|process| process.pid != agent.pid());
+        match victim {
+            Victim::Agent => {
+                // A caller that finds no agent at all has no meter, and refuses the goal itself.
+                until("the caller has found the agent", || {
+                    started.has("tt-guardian") || started.child.try_wait().unwrap().is_some()
+                });
+                agent.end(Signal::KILL);
+                agent.start();
+            }
+            Victim::Client => started.signal(SIGKILL),
+            _ => workers.iter().for_each(|worker| signals::send(worker.pid, SIGKILL)),
+        }
+        let status = eventually("the client ends", || started.child.try_wait().unwrap());
+        assert!(victim == Victim::Client || status.code() == Some(7), "round {round}, {victim:?}: {status}");
+        let mut family = Tree::new(Target::Process(Process::find(agent.pid()).unwrap()));
+        until("all is restored", || {
+            family.processes().len() == 1 && agent.journals() == 0 && machine.settings() == before
+        });
+    }
 }
 
 fn kill_at_random(seed: u64) {
@@ -86,5 +120,5 @@ pub fn trials() -> Vec<Trial> {
     let trial = |seed| {
         disk_trial(&format!("agent::killing::seed_{seed}"), &["setpriv"], move || kill_at_random(seed))
     };
-    (0..SEEDS).map(trial).collect()
+    (0..SEEDS).map(trial).chain(named("killing", &[("at_the_start", kill_at_the_start)])).collect()
 }

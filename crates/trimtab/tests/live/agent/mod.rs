@@ -13,6 +13,7 @@ use std::process::Command;
 
 use testkit::Trial;
 use testkit::agent::{Agent, NOBODY};
+use testkit::sysroot::Sysroot;
 
 use crate::bed::*;
 
@@ -39,6 +40,22 @@ fn named(module: &str, tests: &[(&str, fn())]) -> Vec<Trial> {
 
 pub fn agent_on(bed: &Bed, policy: &str) -> Agent {
     Agent::new(TRIMTAB.as_ref(), bed.disk.path(), policy).started()
+}
+
+/// The flags with which a job on a [`frugal_node`] runs at 1600 MHz from its start.
+const FRUGAL: &str = "--goal energy --policy static";
+
+/// A made-up machine, an agent on it with a model of it, and the policy's line for that model.
+fn frugal_node(bed: &Bed, policy: &str) -> (Sysroot, Agent, String) {
+    let machine = Sysroot::of_own_cpus(1).cpufreq().rapl();
+    let sweep: String = ["a", "b", "c"].map(|name| format!("{name},1600,1,1\n{name},3000,1,10\n")).concat();
+    machine.write("sweep.csv", format!("workload,set.freq_mhz,time_s,energy_j\n{sweep}"));
+    let mut train = bed.command([TRIMTAB, "train", "sweep.csv", "--out", "model"]);
+    testkit::run(train.current_dir(machine.path())).succeeded();
+    let models = format!("models = [{:?}]", machine.path().join("model"));
+    let agent = Agent::new(TRIMTAB.as_ref(), bed.disk.path(), &format!("{models}\n{policy}"));
+    let agent = agent.with("TRIMTAB_SYSROOT", machine.path()).started();
+    (machine, agent, models)
 }
 
 /// `trimtab SUBCOMMAND --only` the bed's disk, as a user.

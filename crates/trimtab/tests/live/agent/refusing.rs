@@ -116,17 +116,23 @@ fn malformed_and_oversized_requests() {
         (tune(&format!(r#"{target}, "terms": {{"base_watts": -1}}"#)), "malformed"),
         (tune(&format!(r#"{target}, "terms": {{"max_slowdown": -1}}"#)), "policy"),
     ] {
+        let logged = agent.log().lines().count();
         let answer = answer_to(&bytes);
         assert!(answer.contains(cause), "{answer:?} lacks {cause:?}");
-        agent.logs(cause);
+        testkit::until("it is logged", || agent.log().lines().skip(logged).any(|line| line.contains(cause)));
     }
-    let mut random = fastrand::Rng::with_seed(8);
+    let (mut random, mut accepted) = (fastrand::Rng::with_seed(8), 0);
     for _ in 0..200 {
-        let mut bytes = tune(&format!(r#"{target}, "terms": {{"goal": "none"}}"#));
+        let mut bytes = tune(&format!(
+            r#"{target}, "command": ["some words of a command"], "terms": {{"observe": true}}"#
+        ));
         let place = random.usize(..bytes.len());
-        bytes[place] = random.u8(..);
-        assert!(!answer_to(&bytes).contains("accepted"));
+        bytes[place] = random.u8(b' '..=b'~');
+        let answer = answer_to(&bytes);
+        assert!(["accepted", "refused", "declined"].iter().any(|kind| answer.contains(kind)), "{answer:?}");
+        accepted += usize::from(answer.contains("accepted"));
     }
+    assert!((1..200).contains(&accepted) && agent.status()["totals"]["tuners_lost"] == 0, "{accepted}");
     assert!(agent.log().lines().all(|line| line.starts_with("trimtab agent: ")), "{}", agent.log());
     still_serves(&agent, &bed);
     drop(silent);
@@ -140,6 +146,20 @@ fn a_full_agent_lets_the_job_run_untuned() {
     let second = run(&mut call(&agent, &bed, NOBODY, "run", "-- echo ran")).succeeded();
     assert!(second.stdout == "ran\n" && second.stderr.contains("runs untuned"), "{second:?}");
     assert!(run(&mut call(&agent, &bed, 4242, "run", "-- true")).succeeded().stderr.contains("Report: "));
+}
+
+fn a_fault_of_the_agent_never_keeps_a_job_from_starting() {
+    let bed = Bed::empty(24);
+    let mut agent = agent_on(&bed, "");
+    still_serves(&agent, &bed);
+    let starts = |agent: &Agent, warning: &str| {
+        let ran = run(&mut call(agent, &bed, NOBODY, "run", "-- echo started")).succeeded();
+        assert!(ran.stdout == "started\n" && ran.stderr.contains(warning), "{ran:?}");
+    };
+    fs::set_permissions(agent.path("journals"), std::os::unix::fs::PermissionsExt::from_mode(0o770)).unwrap();
+    starts(&agent, "runs untuned");
+    agent.end(rustix::process::Signal::KILL);
+    starts(&agent, "no agent answers");
 }
 
 fn a_second_agent_and_a_bad_policy_do_not_start() {
@@ -163,6 +183,10 @@ pub fn trials() -> Vec<Trial> {
             ),
             ("a_model_that_no_trusted_key_signed", a_model_that_no_trusted_key_signed),
             ("malformed_and_oversized_requests", malformed_and_oversized_requests),
+            (
+                "a_fault_of_the_agent_never_keeps_a_job_from_starting",
+                a_fault_of_the_agent_never_keeps_a_job_from_starting,
+            ),
             ("a_full_agent_lets_the_job_run_untuned", a_full_agent_lets_the_job_run_untuned),
             ("a_second_agent_and_a_bad_policy_do_not_start", a_second_agent_and_a_bad_policy_do_not_start),
         ],

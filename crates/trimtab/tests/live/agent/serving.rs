@@ -87,17 +87,27 @@ fn a_restart_leaves_no_setting_and_the_job_goes_on() {
     let mut started = run_reader(&agent, &bed, "--scope device", "random:900");
     let reader = started.reader();
     settles("both are changed", || value(reader, FIRST) < DEFAULT && bed.disk_value() < DEFAULT);
+    // As from `systemctl kill`, which reaches every process of the unit.
+    let worker = agent.status()["jobs"][0]["id"].clone();
+    [worker.as_u64().unwrap() as u32, agent.pid()].iter().for_each(|pid| signals::send(*pid, SIGHUP));
+    agent.logs("is in force");
+    settles_low(reader, FIRST);
     agent.end(Signal::TERM);
     assert_eq!((value(reader, FIRST), bed.disk_value(), agent.journals()), (DEFAULT, DEFAULT, 0));
     agent.start();
     assert!(reader.is_alive());
     let ended = started.stop();
     assert!(ended.says("stopped tuning it").stream("random")["gain"].is_object());
+    assert_eq!(ended.summary["exit"]["signal"], 15);
+    let kept = format!("cat {}/*/*/summary.json", agent.path("results").display());
+    let read_as = |uid| run(bed.command(as_user(uid)).args(["sh", "-c", &kept])).stdout.contains("reader");
+    assert_eq!([NOBODY, 4242].map(read_as), [true, false]);
 }
 
 fn a_service_is_tuned_until_the_policy_drops_it() {
     let bed = Bed::new();
-    let service = format!("results.keep_runs = 1\n[[service]]\ncgroup = {:?}", bed.limits.folders()[0]);
+    let service =
+        format!("results.keep_runs = 1\nmax_jobs = 0\n[[service]]\ncgroup = {:?}", bed.limits.folders()[0]);
     let agent = agent_on(&bed, &service);
     agent.logs("it has no process");
     let mut job = bed.start(&bed.reader("random:900"));
@@ -105,7 +115,7 @@ fn a_service_is_tuned_until_the_policy_drops_it() {
     settles_low(reader, FIRST);
 
     agent.write_policy(&format!("{service}\ngoal = \"fast\""));
-    run(agent.caller(0).args(["agent", "reload"])).refused("policy.toml, line 6: ");
+    run(agent.caller(0).args(["agent", "reload"])).refused("policy.toml, line 7: ");
     settles_low(reader, FIRST);
 
     signals::send(agent.status()["jobs"][0]["id"].as_u64().unwrap() as u32, SIGKILL);

@@ -1,7 +1,9 @@
 //! Jobs that share a disk, or the CPUs behind one frequency.
 
-use testkit::sysroot::Sysroot;
+use std::os::unix::fs::MetadataExt;
+
 use testkit::{run, until};
+use trimtab_host::job::signals;
 
 use super::*;
 
@@ -40,16 +42,29 @@ fn jobs_on_one_disk_take_turns_and_none_raises() {
     assert!(all.windows(2).all(|pair| pair[1].0 > pair[0].1 - 0.01), "{trials:?}");
 }
 
+fn a_job_that_has_stopped_reading_holds_no_scan_back() {
+    let bed = Bed::new();
+    let agent = agent_on(&bed, "");
+    // With this many, some are away from the sensor when they stop.
+    let mut idlers = [(); 5].map(|()| run_reader(&agent, &bed, "--observe", "rate=20 random:900"));
+    let readers = idlers.each_mut().map(Started::reader);
+    let board = std::fs::metadata(agent.path("journals/board")).unwrap().ino();
+    let reader_marks = || {
+        let is_mark = |line: &&str| {
+            let words: Vec<&str> = line.split_whitespace().collect();
+            words[5].ends_with(&format!(":{board}"))
+                && words[6].parse::<u64>().is_ok_and(|place| place >> 40 == 3)
+        };
+        std::fs::read_to_string("/proc/locks").unwrap().lines().filter(is_mark).count()
+    };
+    until("all are marked as readers", || reader_marks() == readers.len());
+    readers.iter().for_each(|reader| signals::send(reader.pid, signals::SIGSTOP));
+    until("no mark is left", || reader_marks() == 0);
+}
+
 fn a_frequency_is_lowered_only_while_no_other_job_shares_it() {
-    let (bed, machine) = (Bed::empty(24), Sysroot::of_own_cpus(1).cpufreq().rapl());
-    let sweep: String = ["a", "b", "c"].map(|name| format!("{name},1600,1,1\n{name},3000,1,10\n")).concat();
-    machine.write("sweep.csv", format!("workload,set.freq_mhz,time_s,energy_j\n{sweep}"));
-    run(bed.command([TRIMTAB, "train", "sweep.csv", "--out", "model"]).current_dir(machine.path()))
-        .succeeded();
-    let models = format!("models = [{:?}]", machine.path().join("model"));
-    let agent = Agent::new(TRIMTAB.as_ref(), bed.disk.path(), &models)
-        .with("TRIMTAB_SYSROOT", machine.path())
-        .started();
+    let bed = Bed::empty(24);
+    let (machine, agent, models) = frugal_node(&bed, "");
     let limit = || machine.read(&machine.policy_file("scaling_max_freq"));
     let start = |flags: &str| {
         let mut started =
@@ -57,13 +72,13 @@ fn a_frequency_is_lowered_only_while_no_other_job_shares_it() {
         started.process("sleep");
         started
     };
-    let mut forbidden = start("--goal energy --policy static");
+    let mut forbidden = start(FRUGAL);
     assert_eq!(limit(), "3000000");
     forbidden.stop().says("policy keeps freq_mhz, cap_w out of play");
 
     agent.write_policy(&format!("{models}\ncpu.knobs = [\"freq_mhz\"]"));
     run(agent.caller(0).args(["agent", "reload"])).succeeded();
-    let mut frugal = start("--goal energy --policy static");
+    let mut frugal = start(FRUGAL);
     assert_eq!(limit(), "1600000");
     let mut neighbour = start("");
     until("the limit is lifted", || limit() == "3000000");
@@ -77,6 +92,10 @@ pub fn trials() -> Vec<Trial> {
     named(
         "sharing",
         &[
+            (
+                "a_job_that_has_stopped_reading_holds_no_scan_back",
+                a_job_that_has_stopped_reading_holds_no_scan_back,
+            ),
             ("jobs_on_one_disk_take_turns_and_none_raises", jobs_on_one_disk_take_turns_and_none_raises),
             (
                 "a_frequency_is_lowered_only_while_no_other_job_shares_it",
