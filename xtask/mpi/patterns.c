@@ -181,6 +181,35 @@ static void non_messages(void) {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
 }
 
+/* Receives that take no message, or take one and fail. Those that follow must still find their own. */
+static void mishaps(void) {
+    MPI_Request requests[2];
+    MPI_Message message;
+    post(&requests[0], 0, previous, 11, WORLD);
+    MPI_Cancel(&requests[0]);
+    MPI_Request_free(&requests[0]);
+    MPI_Barrier(WORLD);
+    for (int size = 20; size < 27; size++) {
+        send_one(size, next, 11, WORLD);
+    }
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Recv(inbox[0], 1, MPI_BYTE, MPI_ANY_SOURCE, 11, WORLD, MPI_STATUS_IGNORE);
+    MPI_Irecv(inbox[0], 1, MPI_BYTE, previous, MPI_ANY_TAG, WORLD, &requests[0]);
+    MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+    post(&requests[0], 1, previous, 11, WORLD);
+    MPI_Irecv(inbox[0], 1, MPI_BYTE, MPI_ANY_SOURCE, 11, WORLD, &requests[1]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+    MPI_Mprobe(previous, 11, WORLD, &message, MPI_STATUS_IGNORE);
+    MPI_Mrecv(inbox[0], 1, MPI_BYTE, &message, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(data, counted(27), MPI_BYTE, next, 11, inbox[0], 1, MPI_BYTE, previous, 11, WORLD,
+                 MPI_STATUS_IGNORE);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+    for (int rest = 0; rest < 2; rest++) {
+        MPI_Recv(inbox[1], ROOM, MPI_BYTE, previous, 11, WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
 static void communicators(void) {
     MPI_Comm twins[2], reversed, side, bridge, merged, ring;
     MPI_Request request;
@@ -283,9 +312,15 @@ static void flood(void) {
 
 static void spin(void) {
     int found = 0;
+    MPI_Request never, null = MPI_REQUEST_NULL;
+    post(&never, 0, 0, 1, MPI_COMM_SELF);
     for (int poll = 0; poll < 1000; poll++) {
+        MPI_Test(&never, &found, MPI_STATUS_IGNORE);
+        MPI_Test(&null, &found, MPI_STATUS_IGNORE);
         MPI_Iprobe(0, 0, MPI_COMM_SELF, &found, MPI_STATUS_IGNORE);
     }
+    MPI_Cancel(&never);
+    MPI_Wait(&never, MPI_STATUS_IGNORE);
     for (int poll = 0; poll < 5; poll++) {
         MPI_Message message;
         usleep(10);
@@ -337,7 +372,7 @@ int main(int argc, char **argv) {
         const char *name;
         void (*play)(void);
     } scenes[] = {{"everything", everything}, {"threads", threads}, {"ring", ring}, {"spin", spin},
-                  {"flood", flood},           {"killed", killed},   {"held", held}};
+                  {"flood", flood},           {"killed", killed},   {"held", held}, {"mishaps", mishaps}};
     const char *scene = argc > 1 ? argv[1] : "everything";
     int size = 0, provided = 0;
     if (strcmp(scene, "threads") == 0) {

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 
 use crate::intercept::Invocation;
 use crate::recorder::Posted;
-use crate::shared::abi::{Handle, SUCCESS, StatusBuffer};
+use crate::shared::abi::{Handle, Outcome, StatusBuffer};
 use crate::shared::call::{Batch, Role};
 use crate::tracer::Tracer;
 
@@ -37,13 +37,14 @@ enum Done {
 }
 
 impl Done {
-    /// Reads the results of a wait or test that succeeded.
-    fn of(invocation: &Invocation, batch: Batch) -> Done {
+    /// Reads the results of a wait or test whose arguments MPI accepted.
+    fn of(invocation: &Invocation, batch: Batch, outcome: Outcome) -> Done {
         // SAFETY: in each use below the standard puts an integer result at that position.
         let result = |position| usize::try_from(unsafe { invocation.int_at(position, 0) });
         let is_test = matches!(invocation.call.role(), Role::Test(_));
         match batch {
             Batch::Some => result(2).ok().filter(|&count| count > 0).map_or(Done::Nothing, Done::Listed),
+            Batch::All if outcome == Outcome::InStatus => Done::All,
             _ if is_test && result(invocation.last() - 1) == Ok(0) => Done::Nothing,
             Batch::Any => result(2).map_or(Done::Nothing, Done::One),
             Batch::One | Batch::All => Done::All,
@@ -82,6 +83,7 @@ impl Tracer {
                 Some(Awaited { index, request, posted: recorder.posted.get(&request)?.clone() })
             }));
         }
+        let lone = (batch == Batch::One && requests != 0).then(|| request_at(0));
         let last = invocation.last();
         if !awaited.is_empty() && invocation.word(last) == abi.status_ignore {
             statuses.resize(count.max(statuses.len()), StatusBuffer::default());
@@ -91,7 +93,8 @@ impl Tracer {
 
         let (span, result) = self.timed(invocation, thread);
         let mut recorder = self.recorder();
-        if result != SUCCESS {
+        let outcome = abi.outcome(result);
+        if matches!(outcome, Outcome::Failed | Outcome::Pending) {
             recorder.call(span, |recorder| {
                 for gone in awaited.iter().filter(|awaited| request_at(awaited.index) != awaited.request) {
                     recorder.abandoned(&gone.posted);
@@ -100,18 +103,29 @@ impl Tracer {
             });
             return result;
         }
-        let done = Done::of(invocation, batch);
-        if matches!((&done, span.call.role()), (Done::Nothing, Role::Test(_))) {
-            recorder.fruitless(span);
+        let done = Done::of(invocation, batch, outcome);
+        // A test of a null or inactive request reports success every time.
+        let is_idle = awaited.is_empty() && lone.is_some_and(|before| before == request_at(0));
+        if span.call.role().is_poll() && (is_idle || matches!(done, Done::Nothing)) {
+            recorder.poll(span, false);
             return result;
         }
         recorder.call(span, |recorder| {
             let mut finish = |index: usize, status_index: usize| {
                 if let Ok(found) = awaited.binary_search_by_key(&index, |awaited| awaited.index) {
+                    let (Awaited { request, posted, .. }, statuses) =
+                        (&awaited[found], invocation.word(last));
                     // SAFETY: with a receive awaited the statuses are not ignored, and MPI filled this one.
-                    let status = unsafe { abi.status_at(invocation.word(last), status_index) };
-                    recorder.received(&awaited[found].posted, status);
-                    recorder.retire(awaited[found].request, &awaited[found].posted);
+                    let (status, code) = unsafe {
+                        (abi.status_at(statuses, status_index), abi.error_at(statuses, status_index))
+                    };
+                    match if outcome == Outcome::InStatus { abi.outcome(code) } else { outcome } {
+                        Outcome::Pending => return,
+                        Outcome::Success => recorder.received(posted, status),
+                        Outcome::Truncated => recorder.truncated(posted, status),
+                        Outcome::Failed | Outcome::InStatus => recorder.abandoned(posted),
+                    }
+                    recorder.retire(*request, posted);
                 }
             };
             match done {

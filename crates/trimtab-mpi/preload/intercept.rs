@@ -75,9 +75,22 @@ impl<'a> Invocation<'a> {
     }
 }
 
-enum Observer {
-    Tracer(Box<Tracer>),
-    Waiting(Publisher),
+#[derive(Default)]
+struct Observer {
+    tracer: Option<Tracer>,
+    publisher: Option<Publisher>,
+}
+
+impl Observer {
+    #[inline]
+    fn observe(&self, invocation: &mut Invocation, thread: &Thread) -> c_int {
+        let role = invocation.call.role();
+        let _waiting = self.publisher.as_ref().and_then(|publisher| publisher.enter(role));
+        match &self.tracer {
+            Some(tracer) => tracer.trace(invocation, thread.number()),
+            None => invocation.forward(),
+        }
+    }
 }
 
 static OBSERVER: OnceLock<Observer> = OnceLock::new();
@@ -105,15 +118,14 @@ impl Thread {
 pub fn intercept(mut invocation: Invocation) -> c_int {
     THREAD.with(|thread| {
         if thread.inside.replace(true) {
-            if let (Role::CommFree, Some(Observer::Tracer(tracer))) = (invocation.call.role(), OBSERVER.get())
-            {
+            let tracer = OBSERVER.get().and_then(|observer| observer.tracer.as_ref());
+            if let (Role::CommFree, Some(tracer)) = (invocation.call.role(), tracer) {
                 tracer.forget_communicator(&invocation);
             }
             return invocation.forward();
         }
         let result = match OBSERVER.get() {
-            Some(Observer::Tracer(tracer)) => tracer.trace(&mut invocation, thread.number()),
-            Some(Observer::Waiting(publisher)) => publisher.time(&invocation),
+            Some(observer) => observer.observe(&mut invocation, thread),
             None if invocation.call.role() == Role::Init => initialise(&invocation, thread),
             None => invocation.forward(),
         };
@@ -129,19 +141,27 @@ fn initialise(invocation: &Invocation, thread: &Thread) -> c_int {
     if result != SUCCESS {
         return result;
     }
-    let Some(settings) = std::env::var_os(settings::VARIABLE).and_then(|text| Settings::decode(&text)) else {
-        warn(format_args!("{} did not reach this rank, so it runs untraced", settings::VARIABLE));
-        return result;
-    };
-    thread.number();
-    let observer = match settings.mode {
-        Mode::Trace { max_bytes } => Tracer::start(&settings.folder, max_bytes, invocation.call, start_ns)
-            .map(|tracer| Observer::Tracer(Box::new(tracer))),
-        Mode::Waiting => Publisher::start(&settings.folder).map(Observer::Waiting),
-    };
-    match observer {
-        Ok(observer) => drop(OBSERVER.set(observer)),
-        Err(cause) => warn(format_args!("{cause}; this rank runs untraced")),
+    let asked = [settings::TRACE_VARIABLE, settings::WAITING_VARIABLE]
+        .map(|name| Settings::decode(&std::env::var_os(name)?));
+    if asked.iter().all(Option::is_none) {
+        warn(format_args!("{} did not reach this rank, so it runs untraced", settings::TRACE_VARIABLE));
     }
+    thread.number();
+    let mut observer = Observer::default();
+    for Settings { mode, folder } in asked.into_iter().flatten() {
+        match mode {
+            Mode::Trace { max_bytes } => match Tracer::start(&folder, max_bytes, invocation.call, start_ns) {
+                Ok(tracer) => observer.tracer = Some(tracer),
+                Err(cause) => warn(format_args!("{cause}; this rank runs untraced")),
+            },
+            // Only the tuner's own host has the folder.
+            Mode::Waiting if !folder.exists() => {}
+            Mode::Waiting => match Publisher::start(&folder) {
+                Ok(publisher) => observer.publisher = Some(publisher),
+                Err(cause) => warn(format_args!("{cause}; this rank's waiting goes unseen")),
+            },
+        }
+    }
+    drop(OBSERVER.set(observer));
     result
 }

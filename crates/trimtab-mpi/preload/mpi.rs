@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::thread;
 use std::time::Duration;
 
-use crate::shared::abi::{Abi, Handle, SUCCESS};
+use crate::shared::abi::{Abi, Handle, SUCCESS, Status, StatusBuffer};
 use crate::symbols::{self, Function};
 
 /// Any valid tag would do: the tracer's messages have a communicator of their own.
@@ -63,6 +63,14 @@ impl Mpi {
             pmpi!(Type_size_x(datatype, &raw mut size));
         }
         size.saturating_mul(count)
+    }
+
+    /// The status of a request that is complete. The request stays as it is.
+    pub fn status_of(&self, request: Handle) -> Option<Status> {
+        let (mut done, mut status) = (0_i32, StatusBuffer::default());
+        pmpi!(Request_get_status(request.0, &raw mut done, &raw mut status))?;
+        // SAFETY: the buffer has room for a status.
+        (done != 0).then(|| unsafe { self.abi.status_at(&raw const status as usize, 0) })
     }
 
     /// The world ranks of a communicator's own group, negative for processes of another job.

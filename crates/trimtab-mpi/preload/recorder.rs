@@ -6,12 +6,9 @@ use std::sync::Arc;
 use crate::comms::{Communicator, Communicators};
 use crate::hash::Map;
 use crate::shared::abi::{Handle, Status};
-use crate::shared::call::Call;
+use crate::shared::call::{Call, POLL_GAP_NS};
 use crate::shared::format::{Codec, Envelope, Record};
 use crate::sink::Sink;
-
-/// Fruitless polls this close together are one wait. A spinning rank would otherwise fill its file in seconds.
-const POLL_GAP_NS: u64 = 200;
 
 /// One call by one thread.
 #[derive(Clone, Copy)]
@@ -20,6 +17,14 @@ pub struct Span {
     pub thread: u32,
     pub start_ns: u64,
     pub end_ns: u64,
+}
+
+/// Polls of any kind that one thread made back to back, named after the first. A spinning rank would
+/// otherwise fill its file in seconds.
+struct Run {
+    span: Span,
+    /// The first poll found something.
+    has_found: bool,
 }
 
 /// The messages that a receive accepts. Source and tag may be wildcards.
@@ -37,6 +42,8 @@ pub struct Posted {
     pub order: u64,
     /// MPICH leaves the status of an `MPI_Isendrecv` empty.
     pub has_status: bool,
+    /// The program asked to cancel it, which may have come too late.
+    pub is_cancelling: bool,
 }
 
 /// What starting a persistent request does.
@@ -56,8 +63,8 @@ pub struct Recorder {
     pub probed: Map<Handle, Posted>,
     receives: u64,
     thread: u32,
-    /// A run of fruitless polls that may yet grow.
-    polls: Option<Span>,
+    /// The runs that may yet grow, at most one for each thread.
+    runs: Vec<Run>,
     codec: Codec,
     records: Vec<u8>,
 }
@@ -72,7 +79,7 @@ impl Recorder {
             probed: Map::default(),
             receives: 0,
             thread: 0,
-            polls: None,
+            runs: Vec::new(),
             codec: Codec::default(),
             records: Vec::new(),
         }
@@ -81,8 +88,9 @@ impl Recorder {
     /// Writes a call, and whatever `details` adds to it.
     #[inline]
     pub fn call(&mut self, span: Span, details: impl FnOnce(&mut Recorder)) {
-        if let Some(polls) = self.polls.take() {
-            self.put_span(polls);
+        if let Some(at) = self.run_of(span.thread) {
+            let run = self.runs.swap_remove(at);
+            self.put_span(run.span);
         }
         self.put_span(span);
         details(self);
@@ -91,21 +99,40 @@ impl Recorder {
         self.sink.header.close_call(span.thread);
     }
 
-    /// Notes a poll that found nothing. Its run stands in the header as an open call until it is written.
-    pub fn fruitless(&mut self, span: Span) {
-        let continues = |run: &Span| {
-            (run.call, run.thread) == (span.call, span.thread) && span.start_ns < run.end_ns + POLL_GAP_NS
-        };
-        let start_ns = match self.polls.take() {
-            Some(run) if continues(&run) => run.start_ns,
-            Some(run) => {
-                self.call(run, |_| {});
-                span.start_ns
+    /// Notes a poll that completed and took nothing. Its run stands in the header as an open call until it is
+    /// written. The first poll to find something starts a run, so that the trace shows what ended a wait.
+    pub fn poll(&mut self, span: Span, has_found: bool) {
+        const MAX_RUNS: usize = 256;
+        let continues =
+            |run: &Run| span.start_ns < run.span.end_ns + POLL_GAP_NS && (run.has_found || !has_found);
+        let whole = match self.run_of(span.thread) {
+            Some(at) if continues(&self.runs[at]) => {
+                self.runs[at].span.end_ns = span.end_ns;
+                self.runs[at].span
             }
-            None => span.start_ns,
+            ended => {
+                // Threads that have ended leave their runs behind.
+                if let Some(at) = ended.or((self.runs.len() >= MAX_RUNS).then_some(0)) {
+                    let run = self.runs.remove(at);
+                    self.call(run.span, |_| {});
+                }
+                self.runs.push(Run { span, has_found });
+                span
+            }
         };
-        self.polls = Some(Span { start_ns, ..span });
-        self.sink.header.open_call(span.thread, span.call, start_ns);
+        self.sink.header.open_call(whole.thread, whole.call, whole.start_ns);
+    }
+
+    #[inline]
+    fn run_of(&self, thread: u32) -> Option<usize> {
+        self.runs.iter().position(|run| run.span.thread == thread)
+    }
+
+    /// Writes the runs of all threads.
+    pub fn end_runs(&mut self) {
+        while let Some(run) = self.runs.pop() {
+            self.call(run.span, |_| {});
+        }
     }
 
     #[inline]
@@ -137,7 +164,7 @@ impl Recorder {
 
     /// Gives a receive its place in the order of matching.
     pub fn post(&mut self, pattern: Pattern) -> Posted {
-        Posted { pattern, order: self.next_order(), has_status: true }
+        Posted { pattern, order: self.next_order(), has_status: true, is_cancelling: false }
     }
 
     fn next_order(&mut self) -> u64 {
@@ -163,7 +190,7 @@ impl Recorder {
         self.put_received(envelope, order, Some(status.bytes));
     }
 
-    pub fn received(&mut self, Posted { pattern, order, has_status }: &Posted, status: Status) {
+    pub fn received(&mut self, Posted { pattern, order, has_status, .. }: &Posted, status: Status) {
         if !has_status {
             self.put_received(pattern.comm.envelope(pattern.source, pattern.tag), *order, None);
         } else if !status.cancelled {
@@ -176,6 +203,14 @@ impl Recorder {
         if let Some(envelope) = envelope {
             self.put(Record::Received { envelope, order, bytes });
         }
+    }
+
+    /// A receive whose message did not fit. The status has its source and tag, but not its size.
+    pub fn truncated(&mut self, Posted { pattern, order, has_status, .. }: &Posted, status: Status) {
+        let known = |asked: c_int, got| if asked < 0 && *has_status { got } else { asked };
+        let envelope =
+            pattern.comm.envelope(known(pattern.source, status.source), known(pattern.tag, status.tag));
+        self.put_received(envelope, *order, None);
     }
 
     /// A receive that was freed or failed. It still takes a message, which the later ones then cannot.

@@ -15,7 +15,7 @@ use crate::intercept::Invocation;
 use crate::mpi::Mpi;
 use crate::recorder::{Persistent, Posted, Recorder, Span};
 use crate::roster;
-use crate::shared::abi::{Family, Handle, SUCCESS, Status, StatusBuffer};
+use crate::shared::abi::{Family, Handle, Outcome, SUCCESS, Status, StatusBuffer};
 use crate::shared::call::{Call, Role};
 use crate::shared::format::{Ending, Record, word};
 use crate::shared::settings::DEFAULT_BYTES_PER_RANK;
@@ -37,7 +37,8 @@ pub struct Tracer {
 impl Tracer {
     /// Starts tracing, at the end of the `init` call that began at `start_ns`.
     pub fn start(folder: &Path, max_bytes: Option<u64>, init: Call, start_ns: u64) -> io::Result<Tracer> {
-        let unknown = || io::Error::other("this MPI library is neither Open MPI nor of the MPICH family");
+        let unknown =
+            || io::Error::other("this MPI library has the ABI of neither Open MPI nor the MPICH family");
         let mpi = Mpi::detect().ok_or_else(unknown)?;
         let (rank, size) = mpi.rank_and_size().ok_or_else(unknown)?;
         let stopwatch = Stopwatch::calibrate();
@@ -107,9 +108,13 @@ impl Tracer {
             Role::Wait(batch) | Role::Test(batch) => return self.complete(invocation, thread, batch),
             Role::CommFree => self.forget_communicator(invocation),
             Role::RequestFree => {
-                let (request, mut recorder) = (self.pointee(invocation, 0), self.recorder());
-                recorder.persistent.remove(&request);
-                taken = recorder.posted.remove(&request);
+                let request = self.pointee(invocation, 0);
+                self.recorder().persistent.remove(&request);
+                taken = self.recorder().posted.remove(&request);
+                // A receive that was cancelled in time takes no message, and only its status says so.
+                taken.take_if(|posted| {
+                    posted.is_cancelling && self.mpi.status_of(request).is_some_and(|status| status.cancelled)
+                });
             }
             Role::Mrecv | Role::Imrecv => taken = self.recorder().probed.remove(&self.pointee(invocation, 3)),
             _ => {}
@@ -127,10 +132,13 @@ impl Tracer {
         let unset = |flag| result == SUCCESS && unsafe { invocation.int_at(flag, 0) } == 0;
         let mut recorder = self.recorder();
         match role {
-            Role::Poll { flag } if unset(flag) => recorder.fruitless(span),
-            Role::Improbe if unset(3) => recorder.fruitless(span),
+            Role::Poll { flag } if result == SUCCESS => recorder.poll(span, !unset(flag)),
+            Role::Improbe if unset(3) => recorder.poll(span, false),
             _ if result == SUCCESS => {
                 recorder.call(span, |recorder| self.describe(invocation, taken, recorder))
+            }
+            _ if self.mpi.abi.outcome(result) == Outcome::Truncated => {
+                recorder.call(span, |recorder| self.describe_truncated(invocation, taken, recorder))
             }
             _ => recorder.call(span, |_| {}),
         }
@@ -146,12 +154,8 @@ impl Tracer {
         // SAFETY: only used for the calls whose last argument `trace` has made a real status.
         let status = || -> Status { unsafe { abi.status_at(invocation.word(last), 0) } };
         let bytes = |count| self.mpi.bytes(invocation.count(count), invocation.word(count + 1));
-        let sent = |recorder: &mut Recorder, comm| {
-            let envelope = recorder.comms.get(handle(comm)).envelope(invocation.int(3), invocation.int(4))?;
-            Some(Record::Sent { envelope, bytes: bytes(1) })
-        };
         let send = |recorder: &mut Recorder, comm| {
-            if let Some(record) = sent(recorder, comm) {
+            if let Some(record) = self.sent(invocation, comm, recorder) {
                 recorder.put(record);
             }
         };
@@ -182,7 +186,7 @@ impl Tracer {
                 recorder.posted.extend(posted.map(|posted| (pointee(last), Posted { has_status, ..posted })));
             }
             Role::SendInit => {
-                let plan = sent(recorder, 5).map(Persistent::Send);
+                let plan = self.sent(invocation, 5, recorder).map(Persistent::Send);
                 recorder.persistent.extend(plan.map(|plan| (pointee(last), plan)));
             }
             Role::RecvInit => {
@@ -202,6 +206,9 @@ impl Tracer {
             }
             Role::Mrecv => taken.iter().for_each(|posted| recorder.received(posted, status())),
             Role::Imrecv => recorder.posted.extend(taken.map(|posted| (pointee(last), posted))),
+            Role::Cancel => {
+                recorder.posted.entry(pointee(0)).and_modify(|posted| posted.is_cancelling = true);
+            }
             Role::RequestFree => taken.iter().for_each(|posted| recorder.abandoned(posted)),
             Role::Collective { comm, count } => {
                 let comm = recorder.comms.get(handle(comm));
@@ -219,6 +226,38 @@ impl Tracer {
             Role::Init | Role::Finalize | Role::Plain | Role::File | Role::Poll { .. } => {}
             Role::Wait(_) | Role::Test(_) | Role::CommFree => {}
         }
+    }
+
+    /// Records a blocking receive that failed but took its message, which the later ones then cannot.
+    #[cold]
+    fn describe_truncated(&self, invocation: &Invocation, taken: Option<Posted>, recorder: &mut Recorder) {
+        let post = |recorder: &mut Recorder, source: usize| {
+            let comm = self.mpi.abi.handle(invocation.word(source + 2));
+            let pattern = recorder.pattern(comm, invocation.int(source), invocation.int(source + 1));
+            Some(recorder.post(pattern))
+        };
+        let posted = match invocation.call.role() {
+            Role::Recv => post(recorder, 3),
+            Role::Sendrecv { source } => {
+                self.sent(invocation, source + 2, recorder).into_iter().for_each(|sent| recorder.put(sent));
+                post(recorder, source)
+            }
+            Role::Mrecv => taken,
+            _ => None,
+        };
+        if let Some(posted) = posted {
+            // SAFETY: `trace` has made the last argument of these calls a real status.
+            recorder
+                .truncated(&posted, unsafe { self.mpi.abi.status_at(invocation.word(invocation.last()), 0) });
+        }
+    }
+
+    /// The message of a call that sends, whose communicator is at `comm`.
+    #[inline(always)]
+    fn sent(&self, invocation: &Invocation, comm: usize, recorder: &mut Recorder) -> Option<Record> {
+        let comm = recorder.comms.get(self.mpi.abi.handle(invocation.word(comm)));
+        let envelope = comm.envelope(invocation.int(3), invocation.int(4))?;
+        Some(Record::Sent { envelope, bytes: self.mpi.bytes(invocation.count(1), invocation.word(2)) })
     }
 
     /// The handle that an argument points to; none that is live if the pointer is null.
@@ -248,6 +287,7 @@ impl Tracer {
         }
         let result = invocation.forward();
         let mut recorder = self.recorder();
+        recorder.end_runs();
         recorder
             .call(Span { call: Call::Finalize, thread, start_ns, end_ns: self.stopwatch.now_ns() }, |_| {});
         recorder.sink.end(Ending::Finalized);

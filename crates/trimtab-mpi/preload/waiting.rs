@@ -1,14 +1,12 @@
 //! Publishes how long this rank has spent inside MPI. It needs no handles, so it works under any MPI.
 
-use std::ffi::c_int;
 use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use crate::intercept::Invocation;
-use crate::shared::call::Role;
+use crate::shared::call::{POLL_GAP_NS, Role};
 use crate::shared::format::waiting;
 use crate::sys::{Mapping, create_new, now_ns};
 
@@ -24,6 +22,27 @@ struct Total {
     threads_inside: u32,
     since_ns: u64,
     waited_ns: u64,
+    /// When the last wait ended, if it was a poll.
+    polled_ns: Option<u64>,
+}
+
+/// A thread's stay inside MPI, which ends when this is dropped.
+pub struct Stay<'a> {
+    publisher: &'a Publisher,
+    is_poll: bool,
+}
+
+impl Drop for Stay<'_> {
+    fn drop(&mut self) {
+        self.publisher.update(|total| {
+            total.threads_inside -= 1;
+            if total.threads_inside == 0 {
+                let now_ns = now_ns();
+                total.waited_ns += now_ns.saturating_sub(total.since_ns);
+                total.polled_ns = self.is_poll.then_some(now_ns);
+            }
+        });
+    }
 }
 
 impl Publisher {
@@ -37,24 +56,20 @@ impl Publisher {
         Ok(Publisher { _locked: file, word: &words[1], total: Mutex::default() })
     }
 
-    pub fn time(&self, invocation: &Invocation) -> c_int {
-        if invocation.call.role() == Role::File {
-            return invocation.forward();
+    /// `None` for a call that is work.
+    pub fn enter(&self, role: Role) -> Option<Stay<'_>> {
+        if role == Role::File {
+            return None;
         }
         self.update(|total| {
             if total.threads_inside == 0 {
-                total.since_ns = now_ns();
+                // The loop around a poll is no more work than the poll is.
+                let now_ns = now_ns();
+                total.since_ns = total.polled_ns.filter(|&end| now_ns < end + POLL_GAP_NS).unwrap_or(now_ns);
             }
             total.threads_inside += 1;
         });
-        let result = invocation.forward();
-        self.update(|total| {
-            total.threads_inside -= 1;
-            if total.threads_inside == 0 {
-                total.waited_ns += now_ns().saturating_sub(total.since_ns);
-            }
-        });
-        result
+        Some(Stay { publisher: self, is_poll: role.is_poll() })
     }
 
     fn update(&self, change: impl FnOnce(&mut Total)) {

@@ -1,16 +1,16 @@
 //! Gets the preloaded library into a command and into the ranks that it starts.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::{env, iter};
 
 use rustix::fs::StatVfsMountFlags;
 
-use crate::settings::{self, Mode, Settings};
+use crate::settings::{Mode, Settings};
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
 const LIBRARY_NAME: &str = "libtrimtab-mpi.so";
@@ -58,13 +58,6 @@ pub fn for_waiting(folder: &Path) -> Result<Preload, LaunchError> {
     prepare(folder, Mode::Waiting)
 }
 
-/// Whether this process is itself a rank, as in `srun trimtab trace record`.
-pub fn is_inside_launcher() -> bool {
-    ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_STEP_ID"]
-        .iter()
-        .any(|name| env::var_os(name).is_some())
-}
-
 fn prepare(folder: &Path, mode: Mode) -> Result<Preload, LaunchError> {
     let failed = |source| LaunchError::Write { folder: folder.to_owned(), source };
     let folder = std::path::absolute(folder).map_err(failed)?;
@@ -79,13 +72,23 @@ fn prepare(folder: &Path, mode: Mode) -> Result<Preload, LaunchError> {
     let library = folder.join(LIBRARY_NAME);
     install(&folder, &library).map_err(failed)?;
 
-    // LD_PRELOAD is split at spaces, and the search path is not.
-    let mut variables = if holds(b" ") {
-        vec![prepended("LD_PRELOAD", LIBRARY_NAME.as_ref()), prepended("LD_LIBRARY_PATH", folder.as_ref())]
+    // Two copies would each see every call. One serves both modes, and it has to be the trace's, which other
+    // hosts can reach.
+    let is_ours = |entry: &OsString| Path::new(entry).ends_with(LIBRARY_NAME);
+    let (copies, others): (Vec<_>, Vec<_>) = inherited("LD_PRELOAD", b": ").into_iter().partition(is_ours);
+    let mut variables = if mode == Mode::Waiting && !copies.is_empty() {
+        Vec::new()
+    } else if holds(b" ") {
+        // LD_PRELOAD is split at spaces, and the search path is not.
+        vec![
+            path_list("LD_PRELOAD", LIBRARY_NAME.as_ref(), others),
+            path_list("LD_LIBRARY_PATH", folder.as_ref(), inherited("LD_LIBRARY_PATH", b"")),
+        ]
     } else {
-        vec![prepended("LD_PRELOAD", library.as_ref())]
+        vec![path_list("LD_PRELOAD", library.as_ref(), others)]
     };
-    variables.push((settings::VARIABLE.into(), Settings { mode, folder }.encode()));
+    let settings = Settings { mode, folder };
+    variables.push((settings.variable().into(), settings.encode()));
     Ok(Preload { variables, library })
 }
 
@@ -105,10 +108,15 @@ fn install(folder: &Path, library: &Path) -> io::Result<()> {
     }
 }
 
-fn prepended(name: &str, first: &OsStr) -> (OsString, OsString) {
-    let inherited = env::var_os(name).filter(|value| !value.is_empty());
-    let parts: Vec<&OsStr> = iter::once(first).chain(inherited.as_deref()).collect();
-    (name.into(), parts.join(OsStr::new(":")))
+fn inherited(name: &str, separators: &[u8]) -> Vec<OsString> {
+    let list = env::var_os(name).unwrap_or_default();
+    let entries = list.as_bytes().split(|byte| separators.contains(byte)).filter(|entry| !entry.is_empty());
+    entries.map(|entry| OsStr::from_bytes(entry).to_owned()).collect()
+}
+
+fn path_list(name: &str, first: &OsStr, mut rest: Vec<OsString>) -> (OsString, OsString) {
+    rest.insert(0, first.to_owned());
+    (name.into(), rest.join(OsStr::new(":")))
 }
 
 /// Slurm and MPICH pass the whole environment to other hosts. Open MPI has to be told what to pass.

@@ -7,6 +7,7 @@
 pub mod buffer;
 pub mod launch;
 pub mod library;
+pub mod position;
 pub mod reader;
 mod shared;
 pub mod supervise;

@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use flate2::read::MultiGzDecoder;
+
 use crate::call::Call;
 use crate::format::{self, Codec, Ending, HEADER_BYTES, HEADER_WORDS, HOST_BYTES, Record, RoundTrip, word};
 
@@ -20,6 +22,8 @@ pub enum ReadError {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
+    #[error("it has no header, as when its rank died at once or a copy was cut short")]
+    Blank,
     #[error("this is not a rank's trace")]
     NotATrace,
     #[error("its format has version {0}, and this trimtab reads version {known}", known = format::VERSION)]
@@ -67,39 +71,70 @@ pub struct RankFile {
 /// The ranks of each job in a folder, in order of rank, and the jobs in the order they started. The folder may
 /// also be that of one job.
 pub fn jobs(folder: &Path) -> Result<Vec<Vec<RankFile>>, ReadError> {
-    let mut jobs = Vec::new();
+    jobs_and_blanks(folder).map(|(jobs, _)| jobs)
+}
+
+/// The [`jobs`], and why each file that is [`Fault::Blank`] was left out of them.
+pub fn jobs_and_blanks(folder: &Path) -> Result<(Vec<Vec<RankFile>>, Vec<ReadError>), ReadError> {
+    let (mut jobs, mut blanks) = (Vec::new(), Vec::new());
     for job in job_folders(folder)? {
-        let files = entries(&job, format::RANK_PREFIX, format::TRACE_SUFFIX)?;
-        let mut ranks = files.iter().map(|path| RankFile::open(path)).collect::<Result<Vec<_>, _>>()?;
+        let mut ranks = Vec::new();
+        for path in rank_files(&job)? {
+            match RankFile::open(&path) {
+                Err(blank @ ReadError::Invalid { fault: Fault::Blank, .. }) => blanks.push(blank),
+                file => ranks.push(file?),
+            }
+        }
         ranks.sort_by_key(|file| file.rank);
         ranks.dedup_by_key(|file| file.rank);
         jobs.extend((!ranks.is_empty()).then_some(ranks));
     }
     jobs.sort_by_key(|ranks| ranks.iter().map(|file| file.wall_ns).min());
-    Ok(jobs)
+    Ok((jobs, blanks))
 }
 
 /// Whether any rank has left a file in the folder.
 pub fn holds_trace(folder: &Path) -> bool {
-    let has_ranks = |job: &PathBuf| {
-        entries(job, format::RANK_PREFIX, format::TRACE_SUFFIX).is_ok_and(|files| !files.is_empty())
-    };
+    let has_ranks = |job: &PathBuf| rank_files(job).is_ok_and(|files| !files.is_empty());
     job_folders(folder).is_ok_and(|jobs| jobs.iter().any(has_ranks))
 }
 
 fn job_folders(folder: &Path) -> Result<Vec<PathBuf>, ReadError> {
-    let mut folders = entries(folder, format::JOB_PREFIX, "")?;
+    let mut folders = entries(folder, |name| name.starts_with(format::JOB_PREFIX))?;
     folders.retain(|path| path.is_dir());
     folders.push(folder.to_owned());
     Ok(folders)
 }
 
-fn entries(folder: &Path, prefix: &str, suffix: &str) -> Result<Vec<PathBuf>, ReadError> {
+fn rank_files(job: &Path) -> Result<Vec<PathBuf>, ReadError> {
+    entries(job, |name| {
+        name.starts_with(format::RANK_PREFIX) && name.trim_end_matches(".gz").ends_with(format::TRACE_SUFFIX)
+    })
+}
+
+fn is_gzipped(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "gz")
+}
+
+/// Copies up to `limit` bytes of what a file holds, and says whether it had so many.
+fn copy(path: &Path, limit: u64, out: &mut impl io::Write) -> Result<bool, ReadError> {
+    let copied = File::open(path).and_then(|file| match is_gzipped(path) {
+        true => io::copy(&mut MultiGzDecoder::new(file).take(limit), out),
+        false => io::copy(&mut file.take(limit), out),
+    });
+    match copied {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(false),
+        Err(source) => Err(ReadError::Io { path: path.to_owned(), source }),
+        Ok(count) => Ok(count == limit),
+    }
+}
+
+fn entries(folder: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>, ReadError> {
     let failed = |source| ReadError::Io { path: folder.to_owned(), source };
     let mut paths = Vec::new();
     for entry in fs::read_dir(folder).map_err(failed)? {
         let entry = entry.map_err(failed)?;
-        if entry.file_name().to_str().is_some_and(|name| name.starts_with(prefix) && name.ends_with(suffix)) {
+        if entry.file_name().to_str().is_some_and(&is_wanted) {
             paths.push(entry.path());
         }
     }
@@ -110,12 +145,12 @@ fn entries(folder: &Path, prefix: &str, suffix: &str) -> Result<Vec<PathBuf>, Re
 impl RankFile {
     pub fn open(path: &Path) -> Result<RankFile, ReadError> {
         let failed = |source| ReadError::Io { path: path.to_owned(), source };
-        let mut file = File::open(path).map_err(failed)?;
         let mut bytes = [[0; 8]; HEADER_WORDS];
-        file.read_exact(bytes.as_flattened_mut()).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => Fault::NotATrace.of(path),
-            _ => failed(error),
-        })?;
+        // After a crash, a file system may give zeros for what it had not yet written.
+        if !copy(path, HEADER_BYTES as u64, &mut bytes.as_flattened_mut())? || bytes == [[0; 8]; HEADER_WORDS]
+        {
+            return Err(Fault::Blank.of(path));
+        }
         let words = bytes.map(u64::from_le_bytes);
         if words[word::MAGIC] != format::MAGIC {
             return Err(Fault::NotATrace.of(path));
@@ -147,6 +182,11 @@ impl RankFile {
         let world_size = below(word::WORLD_SIZE, 1 << 31)?;
         let length = below(word::LENGTH, 1 << 62)?;
         let host = String::from_utf8_lossy(&bytes[word::HOST..].as_flattened()[..HOST_BYTES]);
+        let size = HEADER_BYTES as u64 + length;
+        let is_whole = match is_gzipped(path) {
+            true => copy(path, size, &mut io::sink())?,
+            false => fs::metadata(path).map_err(failed)?.len() >= size,
+        };
         Ok(RankFile {
             path: path.to_owned(),
             rank: below(word::RANK, world_size)? as u32,
@@ -154,7 +194,7 @@ impl RankFile {
             host: host.trim_end_matches('\0').to_owned(),
             ending,
             length,
-            is_cut: file.metadata().map_err(failed)?.len() < HEADER_BYTES as u64 + length,
+            is_cut: !is_whole,
             local_ns: time(word::LOCAL_TIME)?,
             wall_ns: time(word::WALL_TIME)?,
             reference: (below(word::REFERENCE, world_size + 1)? as u32).checked_sub(1),
@@ -168,9 +208,7 @@ impl RankFile {
     /// job, and its times are below [`LATEST_NS`]. A file that [`is_cut`](Self::is_cut) gives its whole records.
     pub fn for_each(&self, mut visit: impl FnMut(Record)) -> Result<(), ReadError> {
         let mut bytes = Vec::new();
-        File::open(&self.path)
-            .and_then(|file| file.take(HEADER_BYTES as u64 + self.length).read_to_end(&mut bytes))
-            .map_err(|source| ReadError::Io { path: self.path.clone(), source })?;
+        copy(&self.path, HEADER_BYTES as u64 + self.length, &mut bytes)?;
         let mut rest = bytes.get(HEADER_BYTES..).unwrap_or_default();
         let (mut codec, mut communicators) = (Codec::default(), 0_u64);
         while !rest.is_empty() {

@@ -34,6 +34,7 @@ const PLOT_COLORS = ["#2b62a8", "#23835b", "#7a4fb0", "#b9651b", "#1d8794", "#a8
 const FIXED_COLORS = [
   [/^trial\b/i, "#f2b84b"],
   [/^control\b/i, "#b4bcc8"],
+  [/^p?mpi_(init|init_thread|finalize)$/i, "#c9ced6"],
   [/^(idle|sleep(ing)?)$/i, "#d5d9df"],
 ];
 

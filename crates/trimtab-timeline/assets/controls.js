@@ -75,7 +75,7 @@ function connectPointer(viewer) {
   on("pointermove", (event, x, y, { layout }) => {
     leave();
     if (!drag) {
-      if (y <= layout.bottom) showCursor(layout, x, x);
+      if (y >= layout.top && y <= layout.bottom) showCursor(layout, x, x);
       showTip(viewer.tipAt(x, y), event);
     } else if (drag.selects) {
       showCursor(layout, x, drag.x);
@@ -103,7 +103,7 @@ function connectPointer(viewer) {
     event.preventDefault();
   });
   on("dblclick", (_, __, y, { layout }) => {
-    if (y <= layout.bottom + 40) viewer.fit();
+    if (y >= layout.top && y <= layout.bottom + 40) viewer.fit();
   });
   stage.addEventListener("pointerleave", leave);
   stage.addEventListener("pointercancel", () => (drag = null));
@@ -120,7 +120,12 @@ function connectToolbar(viewer) {
   element("save-png").onclick = () => report(viewer.figure && savePng(viewer.figure.svg));
   element("arrows-label").hidden = !viewer.outline.containers.some(({ linked }) => linked);
   input("arrows").onchange = () => viewer.choose({ arrows: input("arrows").checked });
-  input("filter").oninput = () => viewer.choose({ filter: input("filter").value });
+  input("filter").oninput = () => viewer.choose({ filter: input("filter").value, page: 0 });
+  element("plots-label").hidden = !viewer.outline.lanes.some(({ kind }) => kind === "variable");
+  input("plots").checked = viewer.choice.plots;
+  input("plots").onchange = () => viewer.choose({ plots: input("plots").checked, page: 0 });
+  element("page-back").onclick = () => viewer.turnPage(-1);
+  element("page-on").onclick = () => viewer.turnPage(1);
   input("search").oninput = () => report(viewer.search(input("search").value));
   input("search").onkeydown = (event) => {
     if (event.key === "Enter") report(viewer.nextMatch());
@@ -153,7 +158,12 @@ function connectToolbar(viewer) {
 function startViewer() {
   /** @type {{outline: Outline, scene: Scene | null}} */
   const { outline, scene } = JSON.parse(element("data").textContent ?? "");
-  const remark = scene?.reduced ? "This is an overview; trimtab trace view shows every event." : "";
+  const isCropped = outline.focus[0] > outline.start || outline.focus[1] < outline.end;
+  const remark = scene?.reduced
+    ? "This is an overview; trimtab trace view shows every event."
+    : isCropped
+      ? "Zoom out for MPI_Init and MPI_Finalize."
+      : "";
   const viewer = new Viewer(outline, scene ? embeddedSource(scene) : serverSource(), remark);
   connectPointer(viewer);
   connectToolbar(viewer);

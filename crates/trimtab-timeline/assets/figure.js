@@ -1,7 +1,5 @@
 // The whole figure: rows, their labels, the time axis and the legend. What is on screen is what gets saved.
 
-const MAX_LEGEND_ENTRIES = 32;
-
 /**
  * @param {Outline} outline
  * @param {Scene} scene
@@ -69,7 +67,14 @@ function drawFigure(outline, scene, layout, choice, palette) {
   if (!rows.length)
     drawing.notes.add(choice.filter ? "No row matches the filter." : "There is nothing on this timeline.");
 
-  let bottom = drawLegend(drawing, layout.bottom + 60);
+  const { pages, first, total } = layout.paging;
+  if (pages > 1)
+    drawing.notes.add(
+      `Rows ${formatNumber(first + 1)} to ${formatNumber(first + rows.length)} of ${formatNumber(total)}.`,
+    );
+
+  drawLegend(drawing);
+  let bottom = layout.bottom + 56;
   if (drawing.notes.size) {
     label(drawing.frame, [...drawing.notes].join(" "), left, bottom, { "font-size": 11, fill: SOFT });
     bottom += 18;
@@ -101,7 +106,7 @@ function drawTimeAxis({ layout, choice, frame, data, x }) {
   };
   axis(bottom, 1);
   // A tall figure has room above it for the axis again.
-  if (top > 20) axis(top - 4.5, -1);
+  if (top - layout.legendLines * LEGEND_LINE > 20) axis(top - 4.5, -1);
   label(frame, title, (left + right) / 2, bottom + 32, { "text-anchor": "middle", class: "axis-title" });
 }
 
@@ -126,50 +131,4 @@ function drawRowLabels({ layout, frame }) {
       clear = middle + size / 2 + (row.height < size ? 4 : 0);
     }
   }
-}
-
-/**
- * Lists the values in sight, and those that were hidden. Returns where the next line goes.
- * @param {Drawing} drawing
- * @param {number} y
- */
-function drawLegend({ outline, scene, layout, choice, palette, frame }, y) {
-  const inSight = new Set(choice.hidden);
-  for (const lane of layout.rows.flatMap((row) => row.lanes)) {
-    const { states, mix } = scene.lanes[lane];
-    for (const [start, end, value] of states)
-      if (end >= choice.from && start <= choice.to) inSight.add(scene.texts[value]);
-    for (const [, value] of mix) inSight.add(scene.texts[value]);
-  }
-  inSight.delete("");
-  const listed = outline.legend.filter(({ name }) => inSight.has(name)).slice(0, MAX_LEGEND_ENTRIES);
-  listed.sort((a, b) => natural.compare(a.name, b.name));
-  let x = layout.left;
-  /** @param {number} width */
-  const advance = (width) => {
-    if (x + width > layout.right && x > layout.left) [x, y] = [layout.left, y + 19];
-    x += width + 16;
-    return x - width - 16;
-  };
-  for (const { name } of listed) {
-    const [text, hidden, color] = [fit(name, 260), choice.hidden.has(name), palette.state(name)];
-    const at = advance(16 + textWidth(text));
-    const entry = shape(frame, "g", {
-      "data-value": palette.order.get(name) ?? 0,
-      opacity: hidden ? 0.45 : 1,
-    });
-    shape(entry, "rect", {
-      x: at,
-      y: y - 5.5,
-      width: 11,
-      height: 11,
-      rx: 2,
-      fill: hidden ? "#fff" : color,
-      stroke: color,
-    });
-    label(entry, text, at + 16, y, hidden ? { "text-decoration": "line-through" } : {});
-  }
-  if (inSight.size > listed.length)
-    label(frame, `and ${inSight.size - listed.length} more`, advance(90), y, { fill: SOFT });
-  return inSight.size ? y + 21 : y;
 }

@@ -4,6 +4,8 @@ const INDENT = 12;
 const TICK_ROOM = 50;
 /** Columns times rows. More would take too long to draw. */
 const CELL_BUDGET = 8000;
+/** Rows beyond this height go on further pages. It is enough for 512 ranks. */
+const PAGE_HEIGHT = 1080;
 const natural = new Intl.Collator("en", { numeric: true });
 
 /**
@@ -47,13 +49,14 @@ function holdsWord(name, word) {
  * The rows in the order of the tree, not yet placed.
  * @param {Outline} outline
  * @param {boolean[]} shown
+ * @param {boolean} withPlots
  */
-function listRows({ containers, lanes }, shown) {
+function listRows({ containers, lanes }, shown, withPlots) {
   const children = containers.map(() => /** @type {number[]} */ ([]));
   const own = containers.map(() => /** @type {number[]} */ ([]));
   const needed = containers.map(({ linked }, at) => linked && shown[at]);
-  lanes.forEach(({ container }, at) => {
-    if (!shown[container]) return;
+  lanes.forEach(({ container, kind }, at) => {
+    if (!shown[container] || (kind === "variable" && !withPlots)) return;
     own[container].push(at);
     needed[container] = true;
   });
@@ -99,37 +102,83 @@ function listRows({ containers, lanes }, shown) {
   return rows;
 }
 
-/** @param {Outline} outline @param {string} filter @param {number} width @returns {Layout} */
-function layOut(outline, filter, width) {
-  const shown = shownContainers(outline.containers, filter);
-  const rows = listRows(outline, shown);
-  const count = (/** @type {Row["kind"]} */ kind) => rows.filter((row) => row.kind === kind).length;
-  const [tracks, plots] = [count("track"), count("plot")];
-  const trackHeight = plots
-    ? clamp(Math.floor(900 / tracks), 16, outline.containers.some((it) => it.linked) ? 36 : 26)
-    : clamp(Math.floor(640 / tracks), 3, 44);
-  const heights = { heading: trackHeight < 16 ? 20 : 30, track: trackHeight, plot: plots > 12 ? 60 : 88 };
-  const tall = rows.reduce((sum, row) => sum + heights[row.kind], 0) > 720;
-  const top = tall ? 32 : 12;
+/**
+ * Whether plots are shown at first. The thousands in a simulated platform would bury its ranks.
+ * @param {Outline} outline
+ */
+function plotsFit({ lanes }) {
+  const plots = lanes.filter(({ kind }) => kind === "variable").length;
+  const ranks = new Set(lanes.filter(({ kind }) => kind === "states").map((lane) => lane.container));
+  const hasOwnStates = lanes.some((lane) => lane.kind === "variable" && ranks.has(lane.container));
+  return plots * 60 <= PAGE_HEIGHT || !ranks.size || hasOwnStates;
+}
 
-  let [bottom, labels] = [top, 40];
+/**
+ * Gives each row its height, and picks the rows of one page. No page ends on a heading.
+ * @param {Row[]} all
+ * @param {boolean} linked
+ * @param {number} wanted
+ */
+function paginate(all, linked, wanted) {
+  const count = (/** @type {Row["kind"]} */ kind) => all.filter((row) => row.kind === kind).length;
+  const [tracks, plots] = [count("track"), count("plot")];
+  const track = plots
+    ? clamp(Math.floor(900 / tracks), 16, linked ? 36 : 26)
+    : clamp(Math.floor(640 / tracks), 2, 44);
+  const heights = { heading: track < 16 ? 20 : 30, track, plot: plots > 12 ? 60 : 88 };
+  const starts = [0];
+  let filled = 0;
+  all.forEach((row, at) => {
+    row.height = heights[row.kind];
+    const mayBreak = at > 0 && all[at - 1].kind !== "heading" && row.container !== all[at - 1].container;
+    // A container's rows stay together, and a little more than a page is not worth a second.
+    if (filled >= (mayBreak && all.length - at > 4 ? PAGE_HEIGHT : 2 * PAGE_HEIGHT)) {
+      starts.push(at);
+      filled = 0;
+    }
+    filled += row.height;
+  });
+  const page = clamp(wanted, 0, starts.length - 1);
+  const paging = { page, pages: starts.length, first: starts[page], total: all.length };
+  return { rows: all.slice(starts[page], starts[page + 1]), paging };
+}
+
+/** @param {Outline} outline @param {Choice} choice @param {number} width @returns {Layout} */
+function layOut(outline, choice, width) {
+  const all = listRows(outline, shownContainers(outline.containers, choice.filter), choice.plots);
+  const { rows, paging } = paginate(
+    all,
+    outline.containers.some((it) => it.linked),
+    choice.page,
+  );
+  const drawn = rows.filter((row) => row.kind !== "heading");
+  const labels = drawn.reduce(
+    (widest, row) =>
+      Math.max(
+        widest,
+        row.indent * INDENT + textWidth(row.label) + (row.kind === "plot" ? TICK_ROOM + 6 : 14),
+      ),
+    rows.some((row) => row.kind === "plot") ? 140 : 40,
+  );
+  const [left, right] = [Math.round(Math.min(labels, 240, width / 3)), width - 18];
+  // The legend has the same room at every zoom, so that the rows stay where they are.
+  const names = outline.legend.map(({ name }) => name);
+  const legendLines = flowLegend(names, right - left, MAX_LEGEND_LINES).length;
+  const tall = rows.reduce((sum, row) => sum + row.height, 0) > 720;
+  const top = legendLines * LEGEND_LINE + (tall ? 38 : 12);
+
+  let bottom = top;
+  const shown = outline.containers.map(() => false);
   /** @type {Map<number, number>} */
   const anchors = new Map();
   rows.forEach((row, at) => {
-    [row.top, row.height] = [bottom, heights[row.kind]];
+    row.top = bottom;
     bottom += row.height;
+    shown[row.container] = true;
     // Arrows meet a container at its first row that is not a heading.
     const headsOwnRows = row.kind === "heading" && rows[at + 1]?.container === row.container;
     if (!headsOwnRows && !anchors.has(row.container)) anchors.set(row.container, row.top + row.height / 2);
-    if (row.kind !== "heading") {
-      labels = Math.max(
-        labels,
-        row.indent * INDENT + textWidth(row.label) + (row.kind === "plot" ? TICK_ROOM + 6 : 14),
-      );
-    }
   });
-  const left = Math.round(Math.min(Math.max(labels, plots ? 140 : 0), 240, width / 3));
-  const right = width - 18;
-  const columns = Math.round(clamp(CELL_BUDGET / (tracks + plots), 24, Math.max((right - left) / 4, 24)));
-  return { rows, shown, anchors, left, right, width, top, bottom, columns };
+  const columns = Math.round(clamp(CELL_BUDGET / drawn.length, 24, Math.max((right - left) / 4, 24)));
+  return { rows, shown, anchors, left, right, width, top, bottom, columns, legendLines, paging };
 }

@@ -3,7 +3,7 @@
 /**
  * @typedef {{name: string, parent: number | null, end: number, linked: boolean}} Container
  * @typedef {{kind: "states" | "variable" | "events", container: number, name: string, unit: string, log: boolean}} Lane
- * @typedef {{start: number, end: number, containers: Container[], lanes: Lane[],
+ * @typedef {{start: number, end: number, focus: [from: number, to: number], containers: Container[], lanes: Lane[],
  *   legend: {name: string, color: string | null}[]}} Outline
  *
  * @typedef {[start: number, end: number, value: number, depth: number, details: number]} State
@@ -23,7 +23,8 @@
 
 /**
  * What the reader has chosen.
- * @typedef {{from: number, to: number, search: string, filter: string, hidden: Set<string>, arrows: boolean}} Choice
+ * @typedef {{from: number, to: number, search: string, filter: string, hidden: Set<string>, arrows: boolean,
+ *   plots: boolean, page: number}} Choice
  */
 
 /**
@@ -31,7 +32,8 @@
  * @typedef {{kind: "heading" | "track" | "plot", label: string, indent: number, container: number, lanes: number[],
  *   top: number, height: number}} Row
  * @typedef {{rows: Row[], shown: boolean[], anchors: Map<number, number>, left: number, right: number,
- *   width: number, top: number, bottom: number, columns: number}} Layout
+ *   width: number, top: number, bottom: number, columns: number, legendLines: number,
+ *   paging: {page: number, pages: number, first: number, total: number}}} Layout
  */
 
 /**

@@ -24,6 +24,8 @@ class Viewer {
       filter: "",
       hidden: new Set(),
       arrows: true,
+      plots: plotsFit(outline),
+      page: 0,
     };
     /** @type {{svg: SVGElement, drawing: Drawing} | null} */
     this.figure = null;
@@ -61,10 +63,9 @@ class Viewer {
 
   /** @param {Choice} choice */
   async draw(choice) {
-    const layout = layOut(this.outline, choice.filter, Math.max(element("stage").clientWidth, 320));
+    const layout = layOut(this.outline, choice, Math.max(element("stage").clientWidth, 320));
     const { from, to, search } = choice;
-    const { columns } = layout;
-    const shown = choice.filter ? layout.shown : [];
+    const { columns, shown, paging } = layout;
     const arrows = choice.arrows ? MAX_ARROWS : 0;
     const scene = await this.source.scene({
       from,
@@ -78,6 +79,8 @@ class Viewer {
     });
     this.figure = drawFigure(this.outline, scene, layout, choice, this.palette);
     element("figure").replaceChildren(this.figure.svg);
+    element("pager").hidden = paging.pages === 1;
+    element("page").textContent = `Page ${paging.page + 1} of ${paging.pages}`;
   }
 
   /**
@@ -94,7 +97,13 @@ class Viewer {
   }
 
   fit() {
-    this.show(this.outline.start, this.outline.end);
+    this.show(...this.outline.focus);
+  }
+
+  /** @param {number} step */
+  turnPage(step) {
+    const pages = this.figure?.drawing.layout.paging.pages ?? 1;
+    this.choose({ page: clamp(Math.min(this.choice.page, pages - 1) + step, 0, pages - 1) });
   }
 
   /**

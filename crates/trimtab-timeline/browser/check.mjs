@@ -1,5 +1,5 @@
 // Uses the viewer as a person would. The command-line tests make the pages and start this:
-// node check.mjs SMALL_URL COMPARED_URL LARGE_URL REPORT_URL
+// node check.mjs SMALL_URL COMPARED_URL LARGE_URL REPORT_URL CROWDED_URL
 
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
@@ -112,8 +112,26 @@ async function report(page) {
   assert.match(await tipAt(page, await page.middle(".plot ~ .plot")), /^Power: unknown/);
 }
 
+/**
+ * 2,000 ranks work from second 9 to 10, between MPI_Init and MPI_Finalize, beside 100 plots.
+ * @param {Page} page
+ */
+async function crowdedTrace(page) {
+  const height = () => page.evaluate(`document.querySelector("#figure svg").clientHeight`);
+  const shown = await ticks(page);
+  assert.deepEqual([shown[0], shown.at(-1)], [9, 10]);
+  assert.ok((await height()) < 1300);
+  assert.ok((await page.middle("[data-value]")).y < (await page.middle(".states")).y);
+  assert.deepEqual(await page.texts(".plot"), []);
+  await page.click("#page-on");
+  assert.deepEqual([await page.texts("#page"), (await page.texts(".row"))[0]], [["Page 2 of 4"], "rank 540"]);
+  await page.type("filter", "link 7");
+  await page.click("#plots");
+  assert.equal((await page.texts(".plot")).length, 1);
+}
+
 await Page.with(async (page) => {
-  for (const [at, check] of [smallTrace, comparedTraces, largeTrace, report].entries()) {
+  for (const [at, check] of [smallTrace, comparedTraces, largeTrace, report, crowdedTrace].entries()) {
     await page.open(process.argv[2 + at]);
     await check(page);
   }

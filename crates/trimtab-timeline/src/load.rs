@@ -31,8 +31,11 @@ const FORMATS: &[Format] = &[
     },
     Format {
         description: "a run's folder",
-        recognises: |input| input.holds(|name| name == RUN_TIMELINE),
-        load: |input| load_one(&input.path.join(RUN_TIMELINE), &input.options),
+        recognises: |input| input.holds(|name| name.trim_end_matches(".gz") == RUN_TIMELINE),
+        load: |input| {
+            let plain = input.path.join(RUN_TIMELINE);
+            load_one(&if plain.exists() { plain } else { plain.with_added_extension("gz") }, &input.options)
+        },
     },
     Format {
         description: "Akypuera's rastro-*.rst files",

@@ -19,8 +19,9 @@ const RUNS: usize = 3;
 pub fn measure(args: &Args) -> Result<String> {
     let folder = tempfile::tempdir()?;
     let (small, large) = (folder.path().join("small.paje"), folder.path().join("large.paje"));
-    write_trace(&small, SMALL)?;
-    write_trace(&large, LARGE)?;
+    let scale = if super::tracer::is_trial(args)? { 100 } else { 1 };
+    write_trace(&small, SMALL / scale)?;
+    write_trace(&large, LARGE / scale)?;
 
     let original = cost(Path::new("pj_dump"), &[], &small)?;
     let (mut ours, mut ours_large) = (Vec::new(), Vec::new());
@@ -166,8 +167,9 @@ fn viewer(trimtab: &Path, trace: &Path) -> Result<(f64, Vec<f64>)> {
     ensure!(said.next().as_deref() == Some("ready"), "Chromium did not start");
 
     let start = Instant::now();
-    let mut server =
-        Stopped(Command::new(trimtab).args(["trace", "view"]).arg(trace).stdout(Stdio::piped()).spawn()?);
+    let mut server = Stopped(
+        Command::new(trimtab).args(["trace", "view", "--serve"]).arg(trace).stdout(Stdio::piped()).spawn()?,
+    );
     let url = lines_of(&mut server.0)?.next().context("the viewer printed no address")?;
     writeln!(browser.0.stdin.take().context("no input")?, "{url}")?;
     ensure!(said.next().as_deref() == Some("drawn"), "the viewer did not draw");

@@ -34,10 +34,15 @@ struct Bench<'a> {
     is_trial: bool,
 }
 
-pub fn measure(args: &Args) -> Result<String> {
-    let folder = TempDir::new()?;
+/// Whether to run at a size that only shows that a section works.
+pub(super) fn is_trial(args: &Args) -> Result<bool> {
     let is_trial = std::env::var_os("TRIMTAB_BENCH_TRIAL").is_some();
     ensure!(args.dry || !is_trial, "a trial's figures are not for the docs; add --dry");
+    Ok(is_trial)
+}
+
+pub fn measure(args: &Args) -> Result<String> {
+    let (folder, is_trial) = (TempDir::new()?, is_trial(args)?);
     let bench = Bench { trimtab: args.trimtab.canonicalize()?, folder: folder.path(), is_trial };
     Ok([bench.cost()?, bench.programs()?, bench.clocks()?].join("\n"))
 }
@@ -58,7 +63,8 @@ impl Bench<'_> {
             command.args(["trace", "record", "--out", "trace", "--", &launcher[0]]);
         }
         confine(&mut command, self.folder).args(&launcher[1..]);
-        if !self.is_trial {
+        // Three ranks may not have a core each.
+        if !self.is_trial && !job.starts_with(&["-n", "3"]) {
             command.env("OMPI_MCA_mpi_yield_when_idle", "0").env_remove("OMPI_MCA_hwloc_base_binding_policy");
             command.args(["--bind-to", "hwthread"]);
         }
@@ -101,8 +107,8 @@ impl Bench<'_> {
     }
 
     fn programs(&self) -> Result<String> {
-        let mut table = "Debian's programs on two ranks, untraced and traced. NetPIPE runs its integrity check; HPCC is \
-                         compared by its residuals and error counts.\n\n\
+        let mut table = "Each program runs untraced and traced. NetPIPE runs its integrity check, HPCC is compared by \
+                         its residuals and error counts, and those of `xtask/mpi` by their checksums.\n\n\
                          | Program | Results | Messages matched | Unmatched | Backward arrows | Target: same, 0, 0 |\n\
                          |---|---|---|---|---|---|\n"
             .to_owned();
@@ -133,6 +139,17 @@ impl Bench<'_> {
             })?;
         }
         row("HPCC, Open MPI", &|traced| self.hpcc(traced))?;
+        for mpi in Mpi::BOTH {
+            for (file, ranks) in [("patterns.c", "3"), ("ring.f90", "2"), ("ring_f08.f90", "2")] {
+                let program = mpi.compile(file, &["-pthread"], self.folder).display().to_string();
+                row(&format!("`{file}`, {}", name(mpi)), &|traced| {
+                    Ok(self.run(mpi, traced, &["-n", ranks, &program])?[0]
+                        .lines()
+                        .map(str::to_owned)
+                        .collect())
+                })?;
+            }
+        }
         Ok(table)
     }
 

@@ -35,6 +35,18 @@ pub struct Status {
     pub cancelled: bool,
 }
 
+/// What an error code says about a receive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Success,
+    /// It took a message that was longer than its buffer.
+    Truncated,
+    /// Each request has a code of its own, in its status.
+    InStatus,
+    Pending,
+    Failed,
+}
+
 /// The constants of the MPI library in this process.
 #[derive(Clone, Copy, Debug)]
 pub struct Abi {
@@ -137,6 +149,28 @@ impl Abi {
                 Family::Mpich => Handle(*(address as *const u32) as usize),
             }
         }
+    }
+
+    pub fn outcome(&self, code: c_int) -> Outcome {
+        // MPICH keeps an error's class in the low bits of its code, and numbers these classes one lower.
+        let class = if self.family == Family::Mpich { (code & 0x7f) + 1 } else { code };
+        match class {
+            _ if code == SUCCESS => Outcome::Success,
+            15 => Outcome::Truncated,
+            18 => Outcome::InStatus,
+            19 => Outcome::Pending,
+            _ => Outcome::Failed,
+        }
+    }
+
+    /// Reads the error code in an element of an array of statuses.
+    ///
+    /// # Safety
+    /// As for [`status_at`](Self::status_at).
+    pub unsafe fn error_at(&self, array: usize, index: usize) -> c_int {
+        let position = if self.family == Family::Mpich { 4 } else { 2 };
+        // SAFETY: the caller vouches for the address, and the offset is that of the family's mpi.h.
+        unsafe { *((array + index * self.status_size) as *const c_int).add(position) }
     }
 
     /// Reads an element of an array of statuses.

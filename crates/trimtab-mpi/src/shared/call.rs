@@ -28,6 +28,7 @@ pub enum Role {
     },
     Wait(Batch),
     Test(Batch),
+    Cancel,
     RequestFree,
     Mprobe,
     Improbe,
@@ -47,6 +48,16 @@ pub enum Role {
     /// Makes the communicator in its last argument, with no parent common to its members.
     Join,
     CommFree,
+}
+
+/// Polls this close together are one wait, with the gaps between them. An interpreter's loop stays below it.
+pub const POLL_GAP_NS: u64 = 1000;
+
+impl Role {
+    /// Whether the call returns at once, so that a program waits by repeating it.
+    pub fn is_poll(self) -> bool {
+        matches!(self, Role::Poll { .. } | Role::Test(_) | Role::Improbe)
+    }
 }
 
 /// Which of its requests a wait or a test completes.
@@ -98,7 +109,7 @@ macro_rules! with_calls {
             Testsome(5) => Role::Test(Batch::Some);
             Request_get_status(3) => Role::Poll { flag: 1 };
             Request_free(1) => Role::RequestFree;
-            Cancel(1) => Role::Plain;
+            Cancel(1) => Role::Cancel;
             Probe(4) => Role::Plain;
             Iprobe(5) => Role::Poll { flag: 3 };
             Mprobe(5) => Role::Mprobe;

@@ -1,10 +1,11 @@
-//! How trimtab tells the preloaded library what to do: one environment variable.
+//! How trimtab tells the preloaded library what to do: an environment variable for each mode.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-pub const VARIABLE: &str = "TRIMTAB_MPI";
+pub const TRACE_VARIABLE: &str = "TRIMTAB_MPI";
+pub const WAITING_VARIABLE: &str = "TRIMTAB_MPI_WAITING";
 
 /// What a rank may write when the job has no limit of its own.
 pub const DEFAULT_BYTES_PER_RANK: u64 = 256 << 20;
@@ -13,7 +14,7 @@ pub const DEFAULT_BYTES_PER_RANK: u64 = 256 << 20;
 pub enum Mode {
     /// Record a trace. The job's ranks share `max_bytes` equally.
     Trace { max_bytes: Option<u64> },
-    /// Record nothing, and publish the time spent waiting.
+    /// Publish the time spent waiting.
     Waiting,
 }
 
@@ -24,6 +25,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// The modes do not share a variable, so that a job can have both.
+    pub fn variable(&self) -> &'static str {
+        if self.mode == Mode::Waiting { WAITING_VARIABLE } else { TRACE_VARIABLE }
+    }
+
     pub fn encode(&self) -> OsString {
         let mut text = OsString::from(match self.mode {
             Mode::Trace { max_bytes: None } => "trace:".to_owned(),

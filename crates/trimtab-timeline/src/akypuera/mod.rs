@@ -47,9 +47,16 @@ pub(crate) fn load_ranks(
     let clocks = options.sync.as_deref().map(sync::read).transpose()?;
     let mut warnings = Warnings::default();
     let mut files: BTreeMap<u64, (PathBuf, File)> = BTreeMap::new();
+    let mut empty = None;
     for input in inputs {
         let input = input?;
         let path = input.path.clone();
+        // A rank that is killed before its first flush leaves an empty file.
+        if input.head.is_empty() {
+            warnings.add("empty files", || format!("{}: the file is empty and was left out", path.display()));
+            empty = Some(path);
+            continue;
+        }
         let mut file = rastro::decode(input.into_reader()).map_err(|cause| Error::invalid(&path, cause))?;
         if let Some(byte) = file.cut_at {
             warnings
@@ -68,6 +75,9 @@ pub(crate) fn load_ranks(
             return Err(Error::invalid(&path, format!("rank {} is also in {}", file.rank, other.display())));
         }
         files.insert(file.rank, (path, file));
+    }
+    if let Some(path) = empty.filter(|_| files.is_empty()) {
+        return Err(Error::invalid(&path, "the file is empty"));
     }
 
     let origin =

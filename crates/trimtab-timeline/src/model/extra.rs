@@ -20,10 +20,14 @@ pub enum Field<'a> {
 }
 
 impl Field<'_> {
+    /// A whole number, however it is spelt: `1024`, `1024.000000` or `1.024e+03`.
     pub fn as_int(self) -> Option<i64> {
         match self {
             Field::Int(number) => Some(number),
-            Field::Text(_) => None,
+            Field::Text(text) => text.parse().ok().or_else(|| {
+                let number: f64 = text.parse().ok()?;
+                (number.fract() == 0.0 && number.abs() < i64::MAX as f64).then_some(number as i64)
+            }),
         }
     }
 }

@@ -8,6 +8,7 @@ use trimtab_mpi::call::Call;
 use super::Job;
 use super::matching::Stray;
 use super::rank::{End, Rank, Span};
+use crate::warnings::Warnings;
 use crate::{Builder, ContainerId, Endpoint, Extra, Field, Name, Seconds, State, Trace, TrackId};
 
 /// The extra fields that an item may have. Equal ones are stored once.
@@ -36,9 +37,10 @@ struct Canvas {
     lanes: HashMap<(u32, u32), Lane>,
 }
 
-pub fn to_trace(jobs: Vec<Job>) -> Trace {
+pub fn to_trace(jobs: Vec<Job>, warnings: Warnings) -> Trace {
     let origin_ns = jobs.iter().flat_map(|job| &job.ranks).filter_map(start_of).min().unwrap_or(0);
     let mut builder = Builder::new();
+    warnings.hand_to(&mut builder);
     builder.set_origin(UNIX_EPOCH + Duration::from_nanos(origin_ns.unsigned_abs()));
     let call_names = Call::ALL.iter().map(|call| builder.name(call.name())).collect();
     let (extras, comms, lanes) = Default::default();

@@ -15,6 +15,7 @@ use std::path::Path;
 
 use trimtab_mpi::reader::{self, RankFile, ReadError};
 
+use crate::warnings::Warnings;
 use crate::{Error, Input, Trace};
 pub use clock::{Alignment, Clock};
 use rank::Rank;
@@ -38,17 +39,27 @@ pub(crate) fn recognises(input: &Input) -> bool {
     input.is_folder() && is_recording(&input.path)
 }
 
+/// The MPI call that a state of any tracer stands for, in lower case and without its prefix.
+pub(crate) fn call_name(state: &str) -> Option<String> {
+    let (prefix, call) = state.split_once('_')?;
+    ["MPI", "PMPI"].iter().any(|known| prefix.eq_ignore_ascii_case(known)).then(|| call.to_ascii_lowercase())
+}
+
 pub fn is_recording(folder: &Path) -> bool {
     reader::holds_trace(folder)
 }
 
 pub fn read(folder: &Path) -> Result<Recording, Error> {
-    let jobs = reader::jobs(folder)?.iter().map(|files| read_job(files)).collect::<Result<Vec<_>, _>>()?;
+    let (jobs, blanks) = reader::jobs_and_blanks(folder)?;
+    let jobs = jobs.iter().map(|files| read_job(files)).collect::<Result<Vec<_>, _>>()?;
     if jobs.is_empty() {
-        return Err(Error::invalid(folder, "no MPI rank has left a trace here"));
+        let no_files = || Error::invalid(folder, "no MPI rank has left a trace here");
+        return Err(blanks.into_iter().next().map_or_else(no_files, Error::from));
     }
     let summaries = jobs.iter().map(|job| job.summary.clone()).collect();
-    Ok(Recording { trace: convert::to_trace(jobs), jobs: summaries })
+    let mut warnings = Warnings::default();
+    blanks.iter().for_each(|blank| warnings.add("files without a header", || format!("left out {blank}")));
+    Ok(Recording { trace: convert::to_trace(jobs, warnings), jobs: summaries })
 }
 
 fn read_job(files: &[RankFile]) -> Result<Job, Error> {

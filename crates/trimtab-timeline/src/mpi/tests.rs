@@ -179,6 +179,32 @@ fn a_file_cut_anywhere_after_its_header_loads_with_a_warning() {
 }
 
 #[test]
+fn a_file_without_a_header_is_left_out_by_name() {
+    let [a, b] = sample();
+    for blank in [Vec::new(), b[..100].to_vec(), vec![0; 4096]] {
+        let recording = read_bytes([a.clone(), blank.clone()]).unwrap();
+        assert_eq!(recording.trace.states().len(), 2, "both threads of rank 0");
+        assert!(recording.trace.warnings()[0].contains("rank-1.mpitrace: it has no header"));
+        assert!(read_bytes([blank]).unwrap_err().to_string().contains("rank-0.mpitrace: it has no header"));
+    }
+}
+
+#[test]
+fn gzipped_files_load_whole_or_cut() {
+    let ([a, b], folder) = (sample(), TempDir::new().unwrap());
+    let whole = arrows_ns(&read_bytes(sample()).unwrap());
+    fs::write(folder.path().join("rank-0.mpitrace"), a).unwrap();
+    let mut packed = Vec::new();
+    crate::export::gzip(&mut packed, |out| out.write_all(&b)).unwrap();
+    for length in 0..=packed.len() {
+        fs::write(folder.path().join("rank-1.mpitrace.gz"), &packed[..length]).unwrap();
+        let recording = read(folder.path()).unwrap();
+        assert_eq!(arrows_ns(&recording) == whole, recording.trace.warnings().is_empty(), "{length}");
+        assert!(length < packed.len() || recording.trace.warnings().is_empty());
+    }
+}
+
+#[test]
 fn a_later_version_is_refused_by_name() {
     let [a, mut b] = sample();
     b[word::VERSION * 8] = 2;

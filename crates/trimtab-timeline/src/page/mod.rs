@@ -25,6 +25,7 @@ const SCRIPT: &str = concat!(
     include_str!("../../assets/states.js"),
     include_str!("../../assets/plots.js"),
     include_str!("../../assets/marks.js"),
+    include_str!("../../assets/legend.js"),
     include_str!("../../assets/figure.js"),
     include_str!("../../assets/source.js"),
     include_str!("../../assets/export.js"),
@@ -67,18 +68,22 @@ pub fn report(report: &Report, trace: &Trace) -> String {
 
 /// The viewer with its traces inside it.
 pub fn standalone(view: &View) -> String {
-    let exact = if view.item_count() <= MAX_EXACT_ITEMS { usize::MAX } else { OVERVIEW_COLUMNS };
-    viewer(view, Some(view.scene(&Query::overview(view, OVERVIEW_COLUMNS, exact))))
+    if view.item_count() <= MAX_EXACT_ITEMS {
+        let scene = view.scene(&Query::overview(view, OVERVIEW_COLUMNS, usize::MAX));
+        return viewer(view, view.outline(), Some(scene));
+    }
+    let query = Query::overview(view, OVERVIEW_COLUMNS, OVERVIEW_COLUMNS).focused(view);
+    viewer(view, view.outline().cropped(), Some(view.scene(&query)))
 }
 
 /// The viewer that asks a [`Server`](crate::view::Server) for each window.
 pub(crate) fn served(view: &View) -> String {
-    viewer(view, None)
+    viewer(view, view.outline(), None)
 }
 
-fn viewer(view: &View, scene: Option<Scene>) -> String {
+fn viewer(view: &View, outline: Outline, scene: Option<Scene>) -> String {
     let titled = Report { title: view.title(), ..Report::default() };
-    document("trace", &titled, &Data { outline: view.outline(), scene })
+    document("trace", &titled, &Data { outline, scene })
 }
 
 fn document(class: &str, report: &Report, data: &Data) -> String {

@@ -127,7 +127,10 @@ pub(super) struct Definition {
 
 #[derive(Default)]
 pub(super) struct Definitions {
-    known: HashMap<i64, Definition>,
+    known: HashMap<i64, usize>,
+    /// The same for the numbers below 100, which nearly every file keeps to.
+    small: Vec<Option<usize>>,
+    all: Vec<Definition>,
     open: Option<(i64, Definition)>,
 }
 
@@ -166,7 +169,12 @@ impl Definitions {
                 {
                     return Err(format!("{} needs a {role:?} field", definition.event_name));
                 }
-                self.known.insert(number, definition);
+                self.known.insert(number, self.all.len());
+                if let Ok(number @ ..100) = usize::try_from(number) {
+                    self.small.resize(100, None);
+                    self.small[number] = Some(self.all.len());
+                }
+                self.all.push(definition);
             }
             (
                 &[name, "string" | "date" | "int" | "double" | "float" | "hex" | "color"],
@@ -185,16 +193,22 @@ impl Definitions {
     }
 
     /// Makes sense of the words of a line, of which there is at least one.
-    #[inline]
+    #[inline(always)]
     pub fn record<'a>(&'a self, words: &'a [&'a str]) -> Result<Record<'a>, Fault> {
         if self.open.is_some() {
             return Err("the definition above lacks its %EndEventDef".into());
         }
-        let Some(definition) = words[0].parse().ok().and_then(|number| self.known.get(&number)) else {
+        let small = |number: u8| self.small.get(usize::from(number)).copied().flatten();
+        let place = match *words[0].as_bytes() {
+            [ones @ b'0'..=b'9'] => small(ones - b'0'),
+            [tens @ b'0'..=b'9', ones @ b'0'..=b'9'] => small(10 * (tens - b'0') + (ones - b'0')),
+            _ => words[0].parse().ok().and_then(|number| self.known.get(&number).copied()),
+        };
+        let Some(definition) = place.map(|place| &self.all[place]) else {
             let hint = if self.is_empty() { "; a Paje file starts with %EventDef lines" } else { "" };
             return Err(format!("event {} is not defined{hint}", quoted(words[0])));
         };
-        if words.len() != definition.fields + 1 {
+        if words.len() <= definition.fields {
             let Definition { event_name, fields, .. } = definition;
             return Err(format!(
                 "this {event_name} has {} fields, but its definition has {fields}",
@@ -222,7 +236,7 @@ impl Definition {
     }
 }
 
-/// A line that matches its definition.
+/// A line with all the fields of its definition.
 #[derive(Clone, Copy)]
 pub(super) struct Record<'a> {
     pub definition: &'a Definition,
@@ -230,6 +244,12 @@ pub(super) struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    /// The words after the last field.
+    #[inline]
+    pub fn surplus(self) -> &'a [&'a str] {
+        &self.words[self.definition.fields + 1..]
+    }
+
     /// A field's text, which is empty if the event has no such field.
     #[inline]
     pub fn get(self, role: Role) -> &'a str {
@@ -242,7 +262,8 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn number(self, role: Role) -> Result<f64, Fault> {
         let text = self.get(role);
-        fast_float2::parse(text).map_err(|_| format!("the {role:?} field, {}, is not a number", quoted(text)))
+        let number = plain_decimal(text.as_bytes()).or_else(|| fast_float2::parse(text).ok());
+        number.ok_or_else(|| format!("the {role:?} field, {}, is not a number", quoted(text)))
     }
 
     #[inline]
@@ -263,8 +284,58 @@ impl<'a> Record<'a> {
     }
 }
 
+/// Reads `12.345678` and the like: six or nine decimals, as nearly all times have. The digits and the power of
+/// ten are both exact, so their quotient is rounded correctly.
+#[inline(always)]
+fn plain_decimal(text: &[u8]) -> Option<f64> {
+    fn value(digits: &[u8]) -> Option<u64> {
+        digits.iter().try_fold(0, |number, byte| {
+            let digit = byte.wrapping_sub(b'0');
+            (digit < 10).then(|| 10 * number + u64::from(digit))
+        })
+    }
+    /// Sums neighbouring digits, then pairs, then fours.
+    fn eight(digits: [u8; 8]) -> Option<u64> {
+        const EACH_BYTE: u64 = u64::MAX / 0xff;
+        let ones = u64::from_le_bytes(digits) ^ (EACH_BYTE * u64::from(b'0'));
+        let twos = (ones.wrapping_mul(10).wrapping_add(ones >> 8)) & 0x00ff_00ff_00ff_00ff;
+        let fours = (twos.wrapping_mul(100).wrapping_add(twos >> 16)) & 0x0000_ffff_0000_ffff;
+        let are_digits = (ones | ones.wrapping_add(EACH_BYTE * 6)) & (EACH_BYTE * 0xf0) == 0;
+        are_digits.then_some((fours & 0xffff) * 10_000 + (fours >> 32))
+    }
+    let (whole, fraction, scale) = match *text {
+        _ if text.len() > 16 => return None,
+        [ref whole @ .., b'.', a, b, c, d, e, f] => {
+            (whole, eight([b'0', b'0', a, b, c, d, e, f])?, 1_000_000)
+        }
+        [ref whole @ .., b'.', first, _, _, _, _, _, _, _, _] => {
+            (whole, value(&[first])? * 100_000_000 + eight(*text.last_chunk()?)?, 1_000_000_000)
+        }
+        _ => return None,
+    };
+    Some((value(whole)? * scale + fraction) as i64 as f64 / scale as i64 as f64)
+}
+
 /// A word is an integer only if that integer prints as the same word.
 fn field(word: &str) -> Field<'_> {
     let canonical = word == "0" || matches!(word.as_bytes(), [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..]);
     word.parse().ok().filter(|_| canonical).map_or(Field::Text(word), Field::Int)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_quick_path_reads_what_the_exact_one_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let (whole, decimals) = (random.u64(..1_000_000) >> random.u32(..20), 6 + 3 * random.u32(..2));
+            let text = format!("{whole}.{:01$}", random.u64(..10_u64.pow(decimals)), decimals as usize);
+            assert_eq!(super::plain_decimal(text.as_bytes()), text.parse().ok());
+            let mut bytes = text.into_bytes();
+            let at = random.usize(..bytes.len());
+            bytes[at] = random.u8(..);
+            let exact = str::from_utf8(&bytes).ok().and_then(|text| text.parse().ok());
+            assert!(super::plain_decimal(&bytes).is_none_or(|quick| Some(quick) == exact), "{bytes:?}");
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::definition::{Record, Role};
+use super::definition::{Action, Record, Role};
 use super::{Fault, MAX_CONTAINER_DEPTH};
 use crate::warnings::quoted;
 use crate::{Builder, Color, ContainerId, Kind, Name, Scale, Seconds, TypeId};
@@ -16,7 +16,7 @@ struct Directory<T> {
 }
 
 /// A key of up to eight bytes as a number. No word holds a NUL, so no two share one.
-#[inline]
+#[inline(always)]
 fn packed(key: &str) -> Option<u64> {
     let key = key.as_bytes();
     match (key.len(), key.first_chunk(), key.last_chunk()) {
@@ -24,7 +24,11 @@ fn packed(key: &str) -> Option<u64> {
         (length, Some(&first), Some(&last)) => Some(
             u64::from(u32::from_le_bytes(first)) | u64::from(u32::from_le_bytes(last)) << (8 * (length - 4)),
         ),
-        _ => Some(key.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))),
+        (0, ..) => Some(0),
+        (length, ..) => {
+            let placed = |at: usize| u64::from(key[at]) << (8 * at);
+            Some(placed(0) | placed(length / 2) | placed(length - 1))
+        }
     }
 }
 
@@ -51,7 +55,7 @@ impl<T: Copy> Directory<T> {
         self.short.extend(packed(key).map(|key| (key, thing)));
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(&self, key: &str) -> Option<T> {
         match packed(key) {
             Some(key) => self.short.get(&key).copied(),
@@ -105,6 +109,18 @@ impl Hierarchy {
         self.containers.get(key).ok_or_else(|| format!("there is no container {}", quoted(key)))
     }
 
+    /// The first container that a record needs and that has not been created.
+    pub fn missing<'a>(&self, record: Record<'a>) -> Option<&'a str> {
+        let roles: &[Role] = match record.definition.action {
+            Action::Destroy => &[Role::Name],
+            _ => &[Role::Container, Role::StartContainer, Role::EndContainer],
+        };
+        roles
+            .iter()
+            .map(|&role| record.get(role))
+            .find(|key| !key.is_empty() && self.containers.get(key).is_none())
+    }
+
     #[inline]
     fn any_type(&self, key: &str) -> Result<TypeId, Fault> {
         self.types.get(key).ok_or_else(|| format!("there is no type {}", quoted(key)))
@@ -139,13 +155,17 @@ impl Hierarchy {
 
     /// A value need not have been declared.
     #[inline]
-    pub fn value(&self, record: Record, type_id: TypeId, builder: &mut Builder) -> Name {
-        let (text, declared) = (record.get(Role::Value), &self.values[type_id.0 as usize]);
-        if declared.entries.is_empty() {
-            builder.name(text)
-        } else {
-            declared.get(text).unwrap_or_else(|| builder.name(text))
-        }
+    pub fn value(&mut self, record: Record, type_id: TypeId, builder: &mut Builder) -> Name {
+        const MAX_REMEMBERED: usize = 256;
+        let (text, values) = (record.get(Role::Value), &mut self.values[type_id.0 as usize]);
+        values.get(text).unwrap_or_else(|| {
+            let name = builder.name(text);
+            // A short value is found sooner here than among all names.
+            if values.short.len() < MAX_REMEMBERED {
+                values.short.extend(packed(text).map(|key| (key, name)));
+            }
+            name
+        })
     }
 
     pub fn end_of(&self, container: ContainerId) -> Option<Seconds> {
@@ -156,6 +176,7 @@ impl Hierarchy {
         self.lives[container.index()].last_use
     }
 
+    #[inline]
     pub fn note_use(&mut self, container: ContainerId, time: Seconds) {
         let last_use = &mut self.lives[container.index()].last_use;
         *last_use = Some(last_use.map_or(time, |last| last.max(time)));

@@ -48,54 +48,72 @@ impl<R: Read> Blocks<R> {
     }
 }
 
-/// Where the word that holds `at` ends: at a blank, a `#` or the end of the text.
-#[inline]
-fn word_end(text: &[u8], mut at: usize) -> usize {
-    const EACH_BYTE: u64 = u64::MAX / 0xff;
-    // Eight bytes at a time, the lowest flag marks the first byte below `$`.
-    while let Some(eight) = text.get(at..).and_then(<[u8]>::first_chunk) {
-        let eight = u64::from_le_bytes(*eight);
-        let flags = eight.wrapping_sub(EACH_BYTE * u64::from(b'$')) & !eight & (EACH_BYTE * 0x80);
-        if flags != 0 {
-            let skipped = flags.trailing_zeros() as usize / 8;
-            at += skipped;
-            if !matches!((eight >> (8 * skipped)) as u8, b'!' | b'"') {
-                return at;
-            }
-            break;
-        }
-        at += 8;
-    }
-    while text.get(at).is_some_and(|&byte| byte > b' ' && byte != b'#') {
-        at += 1;
-    }
-    at
+/// A line that has been split.
+#[derive(Clone, Copy)]
+pub(super) struct Line {
+    /// In bytes, without the line feed.
+    pub length: usize,
+    /// Its last word is a quote that runs to the end of the line.
+    pub has_open_quote: bool,
 }
 
 /// Splits the first line of `text` at blanks, up to any `#`. Double quotes hold a word together, and have
 /// no escapes.
-#[inline]
-pub(super) fn split<'a>(text: &'a str, words: &mut Vec<&'a str>) -> Result<(), Fault> {
+#[inline(always)]
+pub(super) fn split<'a>(text: &'a str, words: &mut Vec<&'a str>) -> Result<Line, Fault> {
+    const EACH_BYTE: u64 = u64::MAX / 0xff;
+    const HIGH_BITS: u64 = EACH_BYTE * 0x80;
     words.clear();
-    let bytes = text.as_bytes();
-    let mut at = 0;
-    while let Some(&first) = bytes.get(at) {
-        if first > b'#' || first == b'!' {
-            let end = word_end(bytes, at);
-            words.push(&text[at..end]);
-            at = end + usize::from(bytes.get(end) == Some(&b' '));
-        } else if first == b'\n' || first == b'#' {
-            break;
-        } else if first == b'"' {
-            let end = memchr::memchr3(b'"', b'\n', 0, &bytes[at + 1..]).map(|length| at + 1 + length);
-            let end = end.filter(|&end| bytes[end] == b'"').ok_or("a quote is not closed")?;
-            words.push(&text[at + 1..end]);
-            at = end + 1;
-        } else if first == 0 {
-            return Err("this is not Paje text: it holds a NUL byte, as UTF-16 and binary files do".into());
-        } else {
-            at += 1;
+    let mut start = 0;
+    // Eight bytes at a time, for as long as the only ones below `$` are blanks.
+    for (chunk, eight) in text.as_bytes().as_chunks().0.iter().enumerate() {
+        let eight = u64::from_le_bytes(*eight);
+        let mut flags = !(((eight & !HIGH_BITS) + EACH_BYTE * u64::from(0x80 - b'$')) | eight) & HIGH_BITS;
+        while flags != 0 {
+            let bit = flags.trailing_zeros() & !7;
+            let (at, byte) = (8 * chunk + bit as usize / 8, (eight >> bit) as u8);
+            if byte != b' ' && !matches!(byte, b'\n' | b'\t' | b'\r') {
+                return split_from(text, start, words);
+            }
+            if start < at {
+                words.push(&text[start..at]);
+            }
+            if byte == b'\n' {
+                return Ok(Line { length: at, has_open_quote: false });
+            }
+            (start, flags) = (at + 1, flags & (flags - 1));
         }
     }
-    Ok(())
+    split_from(text, start, words)
+}
+
+/// Goes on from the start of a word, a byte at a time.
+fn split_from<'a>(text: &'a str, mut at: usize, words: &mut Vec<&'a str>) -> Result<Line, Fault> {
+    const BINARY: &str = "this is not Paje text: it holds a NUL byte, as UTF-16 and binary files do";
+    let length = memchr::memchr(b'\n', &text.as_bytes()[at..]).map_or(text.len(), |rest| at + rest);
+    let (bytes, mut has_open_quote) = (&text.as_bytes()[..length], false);
+    while let Some(&first) = bytes.get(at) {
+        match first {
+            0 => return Err(BINARY.into()),
+            b'#' => break,
+            b'"' => {
+                let end = memchr::memchr2(b'"', 0, &bytes[at + 1..]).map_or(length, |rest| at + 1 + rest);
+                if bytes.get(end) == Some(&0) {
+                    return Err(BINARY.into());
+                }
+                has_open_quote = end == length;
+                let word = &text[at + 1..end];
+                words.push(if has_open_quote { word.trim_end_matches('\r') } else { word });
+                at = end + 1;
+            }
+            ..=b' ' => at += 1,
+            _ => {
+                let rest = bytes[at..].iter().position(|&byte| byte <= b' ' || byte == b'#');
+                let end = rest.map_or(length, |rest| at + rest);
+                words.push(&text[at..end]);
+                at = end;
+            }
+        }
+    }
+    Ok(Line { length, has_open_quote })
 }

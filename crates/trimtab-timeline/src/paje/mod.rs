@@ -1,6 +1,7 @@
 //! The Paje trace format.
 
 mod definition;
+mod early;
 mod hierarchy;
 mod lines;
 mod links;

@@ -8,6 +8,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use foldhash::HashMap;
 
 use super::definition::{Action, Definitions, Record, Role, Side, StateAction, VariableAction};
+use super::early::Early;
 use super::hierarchy::Hierarchy;
 use super::lines::{Blocks, split};
 use super::links::{Half, Pending};
@@ -29,6 +30,7 @@ pub(crate) fn load(input: Input) -> Result<Trace, Error> {
         cursors: Vec::new(),
         places: HashMap::default(),
         links: Pending::default(),
+        early: Early::default(),
         latest: Seconds(f64::NEG_INFINITY),
     };
     reader.read(input.into_reader())
@@ -68,6 +70,7 @@ struct Reader {
     /// Where each track's cursor is.
     places: HashMap<(ContainerId, TypeId), usize>,
     links: Pending,
+    early: Early,
     latest: Seconds,
 }
 
@@ -83,25 +86,41 @@ impl Reader {
                 if self.notes.line == 0 { block.trim_start_matches('\u{feff}') } else { &block };
             let mut words = Vec::new();
             while !rest.is_empty() {
-                let end = memchr::memchr(b'\n', rest.as_bytes());
-                let (line, onwards) = (&rest[..end.unwrap_or(rest.len())], rest);
-                rest = &rest[end.map_or(rest.len(), |end| end + 1)..];
+                let parts = split(rest, &mut words);
+                let length =
+                    parts.as_ref().map_or_else(|_| rest.find('\n').unwrap_or(rest.len()), |it| it.length);
+                let (line, is_whole) = (&rest[..length], length < rest.len());
+                rest = &rest[length + usize::from(is_whole)..];
                 self.notes.line += 1;
                 if line.len() > MAX_LINE_BYTES {
                     return Err(self.notes.error(format!("a line may have at most {MAX_LINE_BYTES} bytes")));
                 }
-                match self.line(onwards, &mut words, &mut definitions) {
+                let taken = parts.and_then(|parts| {
+                    if parts.has_open_quote {
+                        self.forgive(
+                            is_whole,
+                            line,
+                            "unclosed quotes",
+                            "a quote is not closed; it ends with the line",
+                        )?;
+                    }
+                    self.line(line, is_whole, &mut words, &mut definitions)
+                });
+                if !self.early.ready.is_empty() {
+                    self.catch_up(&definitions)?;
+                }
+                match taken {
                     Err(_) if line.trim_end().contains('\r') => {
                         return Err(self.notes.error(crate::error::BARE_CR));
                     }
-                    Err(fault) if end.is_some() || definitions.is_empty() => {
+                    Err(fault) if is_whole || definitions.is_empty() => {
                         return Err(self.notes.error(fault));
                     }
                     Err(fault) => self
                         .notes
                         .warn("cuts", || format!("the last line is cut off and was left out: {fault}")),
                     Ok(()) if words.is_empty() => {}
-                    Ok(()) if end.is_none() => {
+                    Ok(()) if !is_whole => {
                         self.notes.warn("cuts", || "the last line has no end, and may be cut off".into())
                     }
                     Ok(())
@@ -124,20 +143,64 @@ impl Reader {
         self.finish()
     }
 
-    /// Takes the first line of `text`. Having the rest lets `split` read ahead.
+    /// Warns of a fault, unless it comes from a cut or from line ends that were not recognised.
+    #[cold]
+    fn forgive(&mut self, is_whole: bool, line: &str, kind: &'static str, fault: &str) -> Result<(), Fault> {
+        if !is_whole || line.trim_end().contains('\r') {
+            return Err(fault.split(';').next().unwrap_or(fault).into());
+        }
+        self.notes.warn(kind, || fault.into());
+        Ok(())
+    }
+
+    /// Takes the lines whose container has just been created.
+    #[cold]
+    fn catch_up(&mut self, definitions: &Definitions) -> Result<(), Error> {
+        let reached = self.notes.line;
+        while let Some((number, text)) = self.early.ready.pop_front() {
+            let mut words = Vec::new();
+            self.notes.line = number;
+            self.notes
+                .warn("lines before their container", || "this comes before its container is created".into());
+            split(&text, &mut words)
+                .and_then(|_| self.record_or_keep(definitions.record(&words)?, &text))
+                .map_err(|fault| self.notes.error(fault))?;
+        }
+        self.notes.line = reached;
+        Ok(())
+    }
+
+    #[inline]
+    fn record_or_keep(&mut self, record: Record, text: &str) -> Result<(), Fault> {
+        self.record(record).or_else(|fault| {
+            let container = self.hierarchy.missing(record).ok_or(fault)?;
+            self.early.keep(container, self.notes.line, text);
+            Ok(())
+        })
+    }
+
+    #[inline]
     fn line<'a>(
         &mut self,
         text: &'a str,
+        is_whole: bool,
         words: &mut Vec<&'a str>,
         definitions: &mut Definitions,
     ) -> Result<(), Fault> {
-        if let Some(header) = text.trim_start_matches([' ', '\t']).strip_prefix('%') {
-            split(header, words)?;
-            return definitions.header_line(words, &mut self.builder);
-        }
-        split(text, words)?;
-        if !words.is_empty() {
-            return self.record(definitions.record(words)?);
+        if let Some(first) = words.first() {
+            if first.starts_with('%')
+                && let Some(header) = text.trim_start_matches([' ', '\t']).strip_prefix('%')
+            {
+                split(header, words)?;
+                return definitions.header_line(words, &mut self.builder);
+            }
+            let record = definitions.record(words)?;
+            if let Some(word) = record.surplus().first() {
+                let fault =
+                    format!("there are more words than fields; those from {} on were left out", quoted(word));
+                self.forgive(true, text, "lines with too many words", &fault)?;
+            }
+            return if is_whole { self.record_or_keep(record, text) } else { self.record(record) };
         }
         if let Some(nanos) =
             text.strip_prefix(ORIGIN_COMMENT).and_then(|rest| rest.lines().next()?.trim().parse().ok())
@@ -164,7 +227,10 @@ impl Reader {
         };
         let time = record.time()?;
         match record.definition.action {
-            Action::Create => hierarchy.create(record, time, builder)?,
+            Action::Create => {
+                hierarchy.create(record, time, builder)?;
+                self.early.release([record.get(Role::Alias), record.get(Role::Name)]);
+            }
             Action::Destroy => self.destroy(record, time)?,
             _ => self.item(record, kind, time)?,
         }
@@ -266,10 +332,22 @@ impl Reader {
     }
 
     fn finish(self) -> Result<Trace, Error> {
-        let Reader { mut builder, mut notes, cursors, links, latest, .. } = self;
+        let Reader { mut builder, mut notes, cursors, links, early, latest, .. } = self;
+        for (line, container) in early.left() {
+            notes.line = line;
+            notes.warn("lines without a container", || {
+                format!("there is no container {}, so this was left out", quoted(container))
+            });
+        }
         for cursor in cursors.iter().filter(|cursor| !cursor.put_off.is_empty()) {
-            replay(TrackId::at(cursor.track), &cursor.put_off, &mut builder)
+            let strays = replay(TrackId::at(cursor.track), &cursor.put_off, &mut builder)
                 .map_err(|(line, fault)| Error::line(&notes.path, line, fault))?;
+            for line in strays {
+                notes.line = line;
+                notes.warn("pops without a state", || {
+                    "this pops a state, but none is open; it was left out".into()
+                });
+            }
         }
         for (key, half) in links.unmatched() {
             let missing = if half.side == Side::Start { "end" } else { "start" };

@@ -1,7 +1,7 @@
 //! The steps of a track of states, and what to do when a file gives them out of order.
 //!
 //! Either the lines were moved and their times are right, or the lines are in order and a clock stepped
-//! back. The times are believed unless that would pop a state that was never pushed.
+//! back. The times are believed unless that would leave more pops with nothing to pop.
 
 use super::definition::StateAction;
 use super::order::{Step, pushes_and_pops};
@@ -18,6 +18,7 @@ pub(super) struct StateStep {
 }
 
 impl StateStep {
+    #[inline]
     pub fn apply(self, track: TrackId<State>, builder: &mut Builder) -> Result<(), Fault> {
         let StateStep { action, time, value, extra, .. } = self;
         match action {
@@ -33,27 +34,28 @@ impl StateStep {
     }
 }
 
-/// The line of the first pop that finds nothing open.
-fn first_stray_pop(steps: &[StateStep]) -> Option<u64> {
-    let mut depth = 0usize;
+/// The lines of the pops that find nothing open.
+fn stray_pops(steps: &[StateStep]) -> Vec<u64> {
+    let (mut depth, mut lines) = (0usize, Vec::new());
     for step in steps {
+        lines.extend((step.action == StateAction::Pop && depth == 0).then_some(step.line));
         depth = match step.action {
-            StateAction::Pop if depth == 0 => return Some(step.line),
-            StateAction::Pop => depth - 1,
+            StateAction::Pop => depth.saturating_sub(1),
             StateAction::Push => depth + 1,
             StateAction::Set => 1,
             StateAction::Reset => 0,
         };
     }
-    None
+    lines
 }
 
-/// Builds a track again from what it holds and the steps that were put off. A fault comes with its line.
+/// Builds a track again from what it holds and the steps that were put off, and gives the lines of the pops that
+/// had no effect. A fault comes with its line.
 pub(super) fn replay(
     track: TrackId<State>,
     put_off: &[StateStep],
     builder: &mut Builder,
-) -> Result<(), (u64, Fault)> {
+) -> Result<Vec<u64>, (u64, Fault)> {
     let line = put_off.first().map_or(0, |step| step.line);
     let built = builder.take_states(track);
     let earlier =
@@ -66,15 +68,14 @@ pub(super) fn replay(
     let as_written: Vec<StateStep> = earlier.chain(put_off.iter().copied()).collect();
     let mut steps = as_written.clone();
     steps.sort_by(|a, b| a.time.total_cmp(&b.time));
-    if first_stray_pop(&steps).is_some() {
-        if let Some(line) = first_stray_pop(&as_written) {
-            return Err((line, "this pops a state, but none is open".into()));
-        }
-        steps = as_written;
+    let (mut strays, strays_as_written) = (stray_pops(&steps), stray_pops(&as_written));
+    if strays_as_written.len() < strays.len() {
+        (steps, strays) = (as_written, strays_as_written);
     }
     let mut latest = Seconds(f64::NEG_INFINITY);
     steps.into_iter().try_for_each(|step| {
         latest = latest.max(step.time);
         StateStep { time: latest, ..step }.apply(track, builder).map_err(|fault| (step.line, fault))
-    })
+    })?;
+    Ok(strays)
 }

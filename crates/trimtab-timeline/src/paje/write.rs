@@ -161,7 +161,7 @@ impl<'a, W: Write> Writer<'a, W> {
 
     fn variant(&self, line: Line, extra: Extra) -> Variant<'a> {
         let fields = self.trace.fields(extra).take(MAX_EXTRA_FIELDS);
-        (line as usize, fields.map(|(name, value)| (name, value.as_int().is_some())).collect())
+        (line as usize, fields.map(|(name, value)| (name, matches!(value, crate::Field::Int(_)))).collect())
     }
 
     fn define_variants(&mut self, line: Line, extras: impl Iterator<Item = Extra>) -> io::Result<()> {

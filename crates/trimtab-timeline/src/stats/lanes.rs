@@ -6,9 +6,9 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::Pair;
-use crate::{ContainerId, Name, Seconds, State, Trace};
+use crate::{ContainerId, Name, Seconds, State, Trace, mpi};
 
-/// States with these names are not work, and nor are MPI's calls.
+/// States with these names are not work, and nor are MPI's calls, except those on files.
 const WAITING: [&str; 9] =
     ["idle", "wait", "waiting", "blocked", "sleep", "sleeping", "suspend", "send", "receive"];
 
@@ -112,9 +112,10 @@ fn tally(states: &[State]) -> BTreeMap<Name, (u64, f64)> {
 }
 
 pub(super) fn is_waiting(name: &str) -> bool {
-    let starts_with =
-        |prefix: &str| name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));
-    starts_with("MPI_") || starts_with("PMPI_") || WAITING.iter().any(|word| name.eq_ignore_ascii_case(word))
+    match mpi::call_name(name) {
+        Some(call) => !call.starts_with("file_"),
+        None => WAITING.iter().any(|word| name.eq_ignore_ascii_case(word)),
+    }
 }
 
 pub(super) fn imbalance(lanes: &[LaneTime]) -> Option<f64> {

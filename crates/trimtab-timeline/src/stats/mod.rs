@@ -2,6 +2,7 @@
 
 mod batches;
 mod lanes;
+mod lateness;
 mod messages;
 mod table;
 mod text;

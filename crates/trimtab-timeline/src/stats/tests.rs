@@ -61,6 +61,59 @@ fn a_receiver_is_late_only_while_it_holds_the_sender() {
 }
 
 #[test]
+fn a_late_sender_is_found_however_the_receiver_waits() {
+    let receivers: [(&[_], f64); 7] = [
+        (&[("MPI_Probe", 1.0, 6.0), ("MPI_Recv", 7.0, 8.0)], 4.0),
+        (&[("PMPI_Mprobe", 1.0, 6.0), ("PMPI_Mrecv", 7.0, 8.0)], 4.0),
+        (&[("MPI_Test", 1.0, 6.0), ("MPI_Test", 7.0, 8.0)], 4.0),
+        (
+            &[
+                ("MPI_Test", 1.0, 5.5),
+                ("MPI_Iprobe", 5.5, 6.0),
+                ("MPI_Irecv", 6.0, 7.0),
+                ("MPI_Wait", 7.0, 8.0),
+            ],
+            4.0,
+        ),
+        // What lies between polls is work.
+        (&[("MPI_Test", 1.0, 2.0), ("MPI_Test", 3.0, 4.0), ("MPI_Wait", 6.0, 8.0)], 2.0),
+        // These wait for something else.
+        (&[("MPI_Barrier", 1.0, 6.0), ("MPI_Recv", 7.0, 8.0)], 0.0),
+        (&[("MPI_Test", 1.0, 6.0), ("MPI_Recv", 7.0, 8.0)], 0.0),
+    ];
+    for (receiver, waited) in receivers {
+        let trace = trace(&[&[("MPI_Send", 5.0, 5.25)], receiver], &[(0, 5.0, 1, 8.0, 8)]);
+        assert_eq!(late(&trace), [[0.0; 2], [waited, 0.0]], "{receiver:?}");
+    }
+}
+
+#[test]
+fn a_late_receiver_is_found_however_the_sender_waits() {
+    let senders: [(&[_], f64); 5] = [
+        (&[("MPI_Isend", 1.0, 2.0), ("MPI_Wait", 2.0, 6.0)], 3.0),
+        (&[("MPI_Start", 1.0, 2.0), ("MPI_Testall", 2.0, 5.5), ("MPI_Testall", 5.5, 6.0)], 3.0),
+        (&[("MPI_Ssend", 1.0, 6.0)], 4.0),
+        (&[("MPI_Isend", 1.0, 2.0), ("MPI_Wait", 2.0, 3.0), ("MPI_Barrier", 3.0, 6.0)], 0.0),
+        (&[("MPI_Send", 1.0, 2.0), ("MPI_Wait", 2.0, 6.0)], 0.0),
+    ];
+    let receivers: [&[_]; 2] =
+        [&[("MPI_Recv", 5.0, 8.0)], &[("MPI_Irecv", 5.0, 5.5), ("MPI_Wait", 7.0, 8.0)]];
+    for (sender, held) in senders {
+        for receiver in receivers {
+            let trace = trace(&[sender, receiver], &[(0, 1.0, 1, 8.0, 8)]);
+            assert_eq!(late(&trace), [[0.0, held], [0.0; 2]], "{sender:?} {receiver:?}");
+        }
+    }
+}
+
+#[test]
+fn calls_on_files_are_work() {
+    let trace = trace(&[&[("MPI_File_write_all", 0.0, 3.0), ("MPI_Barrier", 3.0, 4.0)]], &[]);
+    let lane = &Stats::of(&trace, vec![]).lanes[0];
+    assert_eq!((lane.work_s, lane.waiting_s), (3.0, 1.0));
+}
+
+#[test]
 fn an_exchange_counts_its_wait_once() {
     let lanes: [&[_]; 2] = [&[("MPI_Sendrecv", 1.0, 6.0)], &[("MPI_Sendrecv", 5.0, 6.0)]];
     let late = late(&trace(&lanes, &[(0, 1.0, 1, 6.0, 8), (1, 5.0, 0, 6.0, 8)]));

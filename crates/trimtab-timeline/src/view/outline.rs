@@ -14,6 +14,8 @@ const MAX_LEGEND: usize = 200;
 pub(crate) struct Outline<'a> {
     start: f64,
     end: f64,
+    /// The window that is shown first.
+    focus: (f64, f64),
     containers: Vec<Node<'a>>,
     /// For each trace its states, then variables, then events; a scene's lanes are in the same order.
     lanes: Vec<Lane<'a>>,
@@ -55,6 +57,13 @@ struct Entry<'a> {
     seconds: f64,
 }
 
+impl Outline<'_> {
+    /// For a page that holds nothing outside the first window.
+    pub(crate) fn cropped(self) -> Self {
+        Outline { start: self.focus.0, end: self.focus.1, ..self }
+    }
+}
+
 impl View<'_> {
     pub(crate) fn outline(&self) -> Outline<'_> {
         let (start, end) = self.span();
@@ -65,7 +74,7 @@ impl View<'_> {
             lanes.extend(part.trace.variables.iter().map(|track| lane(part, track, LaneKind::Variable)));
             lanes.extend(part.trace.events.iter().map(|track| lane(part, track, LaneKind::Events)));
         }
-        Outline { start, end, containers, lanes, legend: self.legend() }
+        Outline { start, end, focus: self.focus(), containers, lanes, legend: self.legend() }
     }
 
     fn legend(&self) -> Vec<Entry<'_>> {

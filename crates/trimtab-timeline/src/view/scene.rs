@@ -46,6 +46,12 @@ impl Query {
         }
     }
 
+    /// Spends all the columns on the window that is shown first.
+    pub fn focused(self, view: &View) -> Self {
+        let (from, to) = view.focus();
+        Query { from, to, ..self }
+    }
+
     fn shows(&self, part: &Part, container: ContainerId) -> bool {
         self.shown.get(part.first_container + container.index()).copied().unwrap_or(true)
     }

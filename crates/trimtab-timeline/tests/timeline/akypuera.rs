@@ -64,3 +64,13 @@ fn a_killed_rank_keeps_its_whole_records() {
     assert_warns(&trace, &["cut off at byte 92", "from rank 0 to rank 1 was never received"]);
     assert!(load_as("README.rst", "Title\n=====\n").unwrap_err().to_string().contains("INIT record"));
 }
+
+#[test]
+fn an_empty_file_costs_only_its_rank() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("rastro-1-0.rst"), "").unwrap();
+    assert!(trimtab_timeline::load(folder.path()).unwrap_err().to_string().contains("the file is empty"));
+    fs::write(folder.path().join("rastro-0-0.rst"), sender()).unwrap();
+    let trace = trimtab_timeline::load(folder.path()).unwrap();
+    assert_warns(&trace, &["rastro-1-0.rst: the file is empty", "never received"]);
+}

@@ -1,4 +1,5 @@
 use trimtab_timeline::paje::{MAX_CONTAINER_DEPTH, MAX_LINE_BYTES, MAX_STATE_DEPTH};
+use trimtab_timeline::stats::Messages;
 use trimtab_timeline::{Color, Error, Trace, export};
 
 use super::{assert_warns, lines, load_as, states};
@@ -141,6 +142,33 @@ fn unmatched_links_are_named_and_a_reused_key_pairs_in_order() {
 }
 
 #[test]
+fn a_sloppy_line_costs_a_warning_and_no_more_than_itself() {
+    for (body, warnings) in [
+        ("9 1 a S \"x y\r\n10 2 a S\n", &[":201: a quote is not closed"][..]),
+        ("9 1 a S \"x y\" z 7\n10 2 a S\n", &[":201: there are more words than fields; those from \"z\""]),
+        ("10 0 a S\n9 1 a S \"x y\"\n10 2 a S\n10 3 a S\n", &[":201: this pops a state", ":204: this pops"]),
+        ("9 1 c S \"x y\"\n6 0 c P 0 third\n10 2 c S\n", &[":201: this comes before its container"]),
+        ("9 1 a S \"x y\"\n8 1 nobody S x\n10 2 a S\n", &[":202: there is no container \"nobody\""]),
+    ] {
+        let trace = read(body).unwrap();
+        assert_eq!(states(&trace), "x y 1-2/0", "{body}");
+        assert_warns(&trace, warnings);
+    }
+    let trace = read("16 1 0 L c m k 1\n17 2 0 L d m k 0\n6 0 d P 0 D\n6 0 c P 0 C\n").unwrap();
+    assert_eq!(lines(&trace, "Link", 0), ["Link, 0, L, 1, 2, 1, m, C, D, k, 0, 1"]);
+}
+
+#[test]
+fn a_size_is_a_whole_number_however_it_is_spelt() {
+    for (size, bytes) in
+        [("1024.000000", Some(1024)), ("1.024e+03", Some(1024)), ("0.5", None), ("inf", None)]
+    {
+        let trace = read(&format!("16 1 0 L a m k {size}\n17 2 0 L b m k 0\n")).unwrap();
+        assert_eq!(Messages::of(&trace).in_order_sent()[0].bytes, bytes);
+    }
+}
+
+#[test]
 fn a_fault_names_its_file_and_line() {
     let deep_states = "9 1 a S x\n".repeat(MAX_STATE_DEPTH + 1);
     let nest = |level: usize| format!("0 T{} T{level} t\n6 0 c{0} T{0} c{level} c\n", level + 1);
@@ -152,11 +180,9 @@ fn a_fault_names_its_file_and_line() {
         ("8 1 a S\n", 0, "has 3 fields, but its definition has 4"),
         ("8 1,5 a S x\n", 0, "\"1,5\", is not a number"),
         ("8 nan a S x\n", 0, "out of range"),
-        ("8 1 nobody S x\n", 0, "no container \"nobody\""),
+        ("8 x c S x\n6 0 c P 0 c\n", 0, "is not a number"),
         ("8 1 a V x\n", 0, "is a type of Variable"),
         ("8 1 0 S x\n", 0, "does not belong"),
-        ("8 1 a S \"open\n", 0, "quote is not closed"),
-        ("9 1 a S x\n10 2 a S\n10 3 a S\n", 2, "none is open"),
         ("6 1 a P 0 again\n", 0, "already exists"),
         ("%EventDef PajePopState 50\n% Time date\n%EndEventDef\n", 2, "needs a Type field"),
         ("%EventDef PajePopState 3\n", 0, "defined twice"),

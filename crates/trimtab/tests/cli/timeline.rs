@@ -89,6 +89,24 @@ fn tuning() -> Trace {
     builder.finish_at(Seconds(10.0))
 }
 
+/// Ranks that work for a second, after `MPI_Init` has taken `init` seconds, and a plot for every twentieth.
+fn job(ranks: usize, init: f64) -> Trace {
+    let mut builder = Builder::new();
+    for number in 0..ranks {
+        let rank = builder.container(ContainerId::ROOT, "Rank", &format!("rank {number}"), Seconds(0.0));
+        let track = builder.states(rank, "Call");
+        for (time, call) in [(0.0, "MPI_Init"), (init, "MPI_Recv"), (init + 1.0, "MPI_Finalize")] {
+            builder.set_state(track, Seconds(time), call);
+        }
+    }
+    for number in 0..ranks / 20 {
+        let link = builder.container(ContainerId::ROOT, "Link", &format!("link {number}"), Seconds(0.0));
+        let load = builder.variable(link, "Load", "", Scale::Linear);
+        builder.sample(load, Seconds(0.0), 1.0);
+    }
+    builder.finish_at(Seconds(init + 3.0))
+}
+
 fn assert_same_dump(flags: &str, ours: &Path, theirs: &Path) {
     let flags = || flags.split_whitespace();
     let expected = sorted_output(Command::new("pj_dump").args(flags()).arg(theirs));
@@ -246,6 +264,11 @@ fn one_axis() {
             run(trace_command("view").args(&inputs).args(flags).current_dir(&folder)).succeeded().stdout;
         assert!(fs::read_to_string(page.trim_end()).unwrap().contains(axis), "{flags:?}");
     }
+
+    let inputs = [written(&folder, "a", &job(2, 9.0)), written(&folder, "b", &job(2, 4.0))];
+    run(trace_command("view").args(&inputs).arg("--compare").current_dir(&folder)).succeeded();
+    let page = fs::read_to_string(folder.path().join("view.html")).unwrap();
+    assert!(page.contains(r#""start":-9.0,"end":3.0,"focus":[0.0,1.0]"#), "runs meet where MPI_Init ends");
 }
 
 struct Served {
@@ -321,7 +344,16 @@ fn viewer_in_chromium() {
     let report = Report { title: text(), lead: vec![text()], tables: vec![table] };
     fs::write(folder.path().join("report.html"), page::report(&report, &tuning())).unwrap();
 
+    run(trace_command("view").arg(written(&folder, "crowd", &job(2000, 9.0))).current_dir(&folder))
+        .succeeded();
+
     let script = repository().join("crates/trimtab-timeline/browser/check.mjs");
-    let pages = [file_url("a.html"), file_url("view.html"), large.url.clone(), file_url("report.html")];
+    let pages = [
+        file_url("a.html"),
+        file_url("view.html"),
+        large.url.clone(),
+        file_url("report.html"),
+        file_url("crowd.html"),
+    ];
     run(Command::new("node").arg(script).args(pages)).succeeded();
 }

@@ -7,7 +7,7 @@ use std::process::{Command, ExitCode};
 use std::{fs, io};
 
 use anyhow::{Result, bail};
-use trimtab_mpi::{launch, supervise};
+use trimtab_mpi::{launch, position, supervise};
 use trimtab_timeline::mpi;
 
 use crate::output;
@@ -29,7 +29,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     // Inside a launcher, the traces already there may be those of this job's other ranks.
-    let is_a_rank = launch::is_inside_launcher();
+    let is_a_rank = position::is_a_rank(&args.command);
     if !is_a_rank && mpi::is_recording(&args.out) {
         bail!("{} already holds a trace; remove it or choose another folder", args.out.display());
     }

@@ -17,7 +17,7 @@ use crate::output;
 pub struct Args {
     #[command(flatten)]
     inputs: Inputs,
-    /// Start every trace at zero, to compare runs on one scale. By default they share the wall clock.
+    /// Start every trace at zero, or where MPI_Init ends, to compare runs on one scale. By default they share the wall clock.
     #[arg(long)]
     compare: bool,
     /// The page to write. The default is view.html in a folder, and a file's name plus .html here.

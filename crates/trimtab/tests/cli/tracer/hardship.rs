@@ -16,7 +16,8 @@ pub fn trials() -> Vec<Trial> {
         under(Mpi::OpenMpi, "records_cross_the_window_and_stop_at_the_limit", &[], size_limit),
         under(Mpi::OpenMpi, "a_terminated_job_is_still_reported", &[], terminated),
         under(Mpi::OpenMpi, "a_full_disk_ends_the_trace_and_not_the_job", &[Need::Root], full_disk),
-        trial("tracer::an_unknown_mpi_runs_untraced", &[], unknown_mpi),
+        trial("tracer::an_unknown_mpi_runs_untraced", &[], || unknown_mpi("-USTANDARD_ABI")),
+        trial("tracer::the_standard_abi_runs_untraced", &[], || unknown_mpi("-DSTANDARD_ABI")),
         trial("tracer::the_command_keeps_its_exit_status", &[], exit_status),
     ];
     [
@@ -134,11 +135,14 @@ fn terminated(bed: &Bed) {
     assert!(list(&stats["lanes"][1]["calls"]).iter().any(|call| call["name"] == "MPI_Barrier"), "{stats}");
 }
 
-fn unknown_mpi() {
+fn unknown_mpi(kind: &str) {
     let folder = tempfile::tempdir().unwrap();
     let library = folder.path().join("libother.so");
-    fs::rename(compile("cc", "unknown_mpi.c", &["-DLIBRARY", "-shared", "-fPIC"], folder.path()), &library)
-        .unwrap();
+    fs::rename(
+        compile("cc", "unknown_mpi.c", &["-DLIBRARY", kind, "-shared", "-fPIC"], folder.path()),
+        &library,
+    )
+    .unwrap();
     let program = compile("cc", "unknown_mpi.c", &[library.to_str().unwrap()], folder.path());
     let ran = run(trimtab().args(["trace", "record", "--out"]).arg(folder.path()).arg(program)).succeeded();
     assert_eq!(ran.stdout, "0 42\n");

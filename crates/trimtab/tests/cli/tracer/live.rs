@@ -3,15 +3,33 @@
 use std::fs;
 use std::process::Stdio;
 
+use testkit::mpi::Mpi;
 use testkit::{Ran, Trial};
 use trimtab_mpi::waiting::Monitor;
 
-use super::{Bed, under_both, until};
+use super::{Bed, under, under_both, until};
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = under_both("a_wait_counts_while_it_lasts", &[], wait_in_progress);
     trials.extend(under_both("run_reports_the_ranks_waiting", &[], waiting_under_run));
+    trials.push(under(Mpi::Mpich, "a_run_is_traced_too", &[], traced_under_run));
     trials
+}
+
+fn traced_under_run(bed: &Bed) {
+    let trimtab = env!("CARGO_BIN_EXE_trimtab");
+    let tune = [trimtab, "run", "--mpi", "--only", "/proc", "--out", "run", "--"];
+    let record = [trimtab, "trace", "record", "--out", "trace", "--"];
+    let job = bed.job(&["-n", "2", &bed.compile("patterns.c"), "ring"]);
+    for outer in [[&tune[..], &record], [&record, &tune]] {
+        let words: Vec<String> = outer.concat().into_iter().map(String::from).chain(job.clone()).collect();
+        let ran = testkit::run(bed.untraced(&words).env_remove("SUDO_UID")).succeeded();
+        assert!(!ran.stderr.contains("untraced") && ran.stderr.contains("waited in MPI"), "{ran:?}");
+        bed.assert_complete(&ran);
+        let view = [trimtab, "trace", "view", "run", "trace"].map(String::from);
+        assert_eq!(testkit::run(&mut bed.untraced(&view)).succeeded().stderr, "", "both know the wall clock");
+        ["run", "trace"].iter().for_each(|folder| fs::remove_dir_all(bed.path().join(folder)).unwrap());
+    }
 }
 
 fn waiting_under_run(bed: &Bed) {

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use testkit::mpi::{Mpi, SkewedClock, source};
 use testkit::{Need, Trial, run};
-use trimtab_mpi::call::{Call, Role};
+use trimtab_mpi::call::{Call, POLL_GAP_NS, Role};
 use trimtab_mpi::format::Record;
 use trimtab_timeline::mpi::Clock;
 
@@ -16,12 +16,14 @@ pub fn trials() -> Vec<Trial> {
     let single = vec![
         under(Mpi::Mpich, "the_table_of_calls_agrees_with_the_header", &[], table_agrees_with_header),
         under(Mpi::OpenMpi, "mpi4py", &[Need::Program("python3")], mpi4py),
+        under(Mpi::Mpich, "a_shell_in_a_slurm_step_is_no_rank", &[], interactive_shell),
         under(Mpi::Mpich, "polls_merge_only_when_back_to_back", &[], polls),
     ];
     [
         single,
         under_both("every_kind_of_call", &[], every_kind_of_call),
         under_both("two_jobs_share_a_folder_whose_name_has_a_space", &[], two_jobs),
+        under_both("cancelled_and_truncated_receives", &[], mishaps),
         under_both("threads", &[], threads),
         under_both("fortran", &[Need::Program("gfortran")], fortran),
         under_both("inside_the_launcher", &[], inside_the_launcher),
@@ -66,6 +68,18 @@ fn every_kind_of_call(bed: &Bed) {
     assert_eq!(copied, original);
 }
 
+fn mishaps(bed: &Bed) {
+    bed.assert_complete(&bed.record(&["-n", "2", &bed.compile("patterns.c"), "mishaps"]));
+}
+
+fn interactive_shell(bed: &Bed) {
+    let mut command = bed.traced(&[], &bed.job(&["-n", "2", &bed.compile("patterns.c"), "ring"]));
+    command.envs([("SLURM_STEP_ID", "0"), ("SLURM_PROCID", "0"), ("SLURM_PTY_PORT", "1")]);
+    let ran = run(&mut command).succeeded();
+    assert!(ran.stderr.contains("Traced 2 of 2 ranks"), "{ran:?}");
+    run(&mut command).refused("already holds a trace");
+}
+
 fn threads(bed: &Bed) {
     let stats = bed.assert_complete(&bed.record(&["-n", "2", &bed.compile("patterns.c"), "threads"]));
     assert_eq!((list(&stats["lanes"]).len(), calls(&stats, "MPI_Init_thread")), (8, 2));
@@ -77,12 +91,15 @@ fn polls(bed: &Bed) {
     let mut polls = Vec::new();
     let file = &trimtab_mpi::reader::jobs(&bed.out()).unwrap()[0][0];
     file.for_each(|record| {
-        if let Record::Call { call: Call::Iprobe, start_ns, end_ns } = record {
+        if let Record::Call { call: Call::Iprobe | Call::Test, start_ns, end_ns } = record {
             polls.push([start_ns, end_ns]);
         }
     })
     .unwrap();
-    assert!(!polls.is_empty() && polls.windows(2).all(|two| two[1][0] - two[0][1] >= 200), "{polls:?}");
+    assert!(
+        !polls.is_empty() && polls.windows(2).all(|two| two[1][0] - two[0][1] >= POLL_GAP_NS),
+        "{polls:?}"
+    );
 }
 
 fn fortran(bed: &Bed) {
