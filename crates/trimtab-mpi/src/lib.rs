@@ -13,7 +13,7 @@ mod shared;
 pub mod supervise;
 pub mod waiting;
 
-pub use shared::{abi, call, format, settings};
+pub use shared::{abi, call, format, settings, tally};
 
 #[cfg(test)]
 mod tests;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::call::Call;
 use crate::format::{Codec, Envelope, Record, waiting};
 use crate::settings::{Mode, Settings};
+use crate::tally::Tally;
 use crate::waiting::{Monitor, Waits};
 
 fn encoded(records: &[Record]) -> Vec<u8> {
@@ -62,6 +63,21 @@ fn settings_survive_the_environment() {
 fn a_wait_in_progress_grows_with_the_clock() {
     assert_eq!(waiting::waited_ns(waiting::pack(70, None), 5000), 70);
     assert_eq!(waiting::waited_ns(waiting::pack(70, Some(4000)), 5000), 1070);
+}
+
+#[test]
+fn the_loop_around_polls_is_waiting_and_other_gaps_are_work() {
+    let waited_ns = |calls: [Call; 2], period_ns: u64| {
+        let mut tally = Tally::default();
+        for (step, call) in (0..10).zip(calls.iter().cycle()) {
+            tally.enter(step * period_ns);
+            tally.leave(step * period_ns + 50, call.role().is_poll());
+        }
+        waiting::waited_ns(tally.word(), 1 << 40)
+    };
+    assert_eq!(waited_ns([Call::Test, Call::Iprobe], 500), 4550);
+    assert_eq!(waited_ns([Call::Test, Call::Iprobe], 5000), 500);
+    assert_eq!(waited_ns([Call::Send, Call::Recv], 500), 500);
 }
 
 #[test]

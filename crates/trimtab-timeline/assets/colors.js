@@ -94,5 +94,5 @@ function channels(color) {
 function softened(color) {
   const parts = channels(color);
   if (Math.min(...parts) > 32) return color;
-  return `#${parts.map((part) => Math.round(88 + part * 0.57).toString(16)).join("")}`;
+  return `#${parts.map((part) => Math.round(104 + part * 0.4).toString(16)).join("")}`;
 }

@@ -54,7 +54,8 @@ function holdsWord(name, word) {
 function listRows({ containers, lanes }, shown, withPlots) {
   const children = containers.map(() => /** @type {number[]} */ ([]));
   const own = containers.map(() => /** @type {number[]} */ ([]));
-  const needed = containers.map(({ linked }, at) => linked && shown[at]);
+  // A platform's hosts and routers are linked too, and have nothing to show without their plots.
+  const needed = containers.map(({ linked }, at) => linked && shown[at] && withPlots);
   lanes.forEach(({ container, kind }, at) => {
     if (!shown[container] || (kind === "variable" && !withPlots)) return;
     own[container].push(at);

@@ -4,3 +4,4 @@ pub mod abi;
 pub mod call;
 pub mod format;
 pub mod settings;
+pub mod tally;

@@ -256,6 +256,9 @@ fn one_axis() {
         json!({"file": folder.path().join("view.html")})
     );
 
+    run(Command::new("gzip").arg(folder.path().join("timeline.paje"))).succeeded();
+    run(trace_command("view").arg(folder.path())).succeeded();
+
     let inputs = [written(&folder, "a", &exchange(0.0, 100)), written(&folder, "b", &exchange(2.0, 130))];
     for (flags, axis) in
         [(&[][..], r#""start":0.0,"end":42.0"#), (&["--compare"], r#""start":0.0,"end":10.0"#)]

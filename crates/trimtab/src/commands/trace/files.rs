@@ -48,7 +48,10 @@ impl Inputs {
 pub fn protect<'a>(inputs: impl IntoIterator<Item = &'a PathBuf>, out: &Path) -> Result<()> {
     let identity =
         |path: &Path| fs::metadata(path).ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
-    let read = inputs.into_iter().flat_map(|path| [path.clone(), path.join(RUN_TIMELINE)]);
+    let read = inputs.into_iter().flat_map(|path| {
+        let timeline = path.join(RUN_TIMELINE);
+        [path.clone(), timeline.with_added_extension("gz"), timeline]
+    });
     if identity(out).is_some_and(|out| read.filter_map(|path| identity(&path)).any(|input| input == out)) {
         bail!("{} is an input; write to another file", out.display());
     }
