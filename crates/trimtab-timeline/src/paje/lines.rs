@@ -106,7 +106,7 @@ fn split_from<'a>(text: &'a str, mut at: usize, words: &mut Vec<&'a str>) -> Res
                 words.push(if has_open_quote { word.trim_end_matches('\r') } else { word });
                 at = end + 1;
             }
-            ..=b' ' => at += 1,
+            1..=b' ' => at += 1,
             _ => {
                 let rest = bytes[at..].iter().position(|&byte| byte <= b' ' || byte == b'#');
                 let end = rest.map_or(length, |rest| at + rest);

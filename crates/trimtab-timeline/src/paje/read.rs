@@ -119,6 +119,10 @@ impl Reader {
                     Err(fault) => self
                         .notes
                         .warn("cuts", || format!("the last line is cut off and was left out: {fault}")),
+                    // A first line that is a comment would swallow the whole file.
+                    Ok(()) if definitions.is_empty() && line.contains("\r%") => {
+                        return Err(self.notes.error(crate::error::BARE_CR));
+                    }
                     Ok(()) if words.is_empty() => {}
                     Ok(()) if !is_whole => {
                         self.notes.warn("cuts", || "the last line has no end, and may be cut off".into())

@@ -3,8 +3,8 @@
 use crate::model::{Seconds, State, Trace};
 use crate::mpi;
 
-/// From when the first rank leaves `MPI_Init` until the last enters `MPI_Finalize`, or else the whole trace.
-pub(super) fn of(trace: &Trace) -> (Seconds, Seconds) {
+/// From when the first rank leaves `MPI_Init` until the last enters `MPI_Finalize`, if this is an MPI job.
+pub(super) fn of(trace: &Trace) -> Option<(Seconds, Seconds)> {
     /// Tracers put a few states of their own around these calls.
     const NEAR_THE_EDGE: usize = 4;
     let is = |state: &State, calls: &[&str]| {
@@ -17,5 +17,5 @@ pub(super) fn of(trace: &Trace) -> (Seconds, Seconds) {
         Some((init.end, finalize.map_or(trace.end(), |state| state.start)))
     });
     let work = ranks.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-    work.filter(|(start, end)| start < end).unwrap_or((trace.start(), trace.end()))
+    work.filter(|(start, end)| start < end)
 }

@@ -28,17 +28,28 @@ pub enum Align {
 struct Part<'a> {
     title: String,
     trace: &'a Trace,
-    /// When its work starts and ends, by its own times.
-    focus: (Seconds, Seconds),
+    /// When an MPI job's work starts and ends, by its own times.
+    focus: Option<(Seconds, Seconds)>,
     /// What is added to its times.
     shift: Seconds,
     /// The number of its root among the containers of all parts.
     first_container: usize,
 }
 
+impl Part<'_> {
+    fn on_axis(&self, (start, end): (Seconds, Seconds)) -> (f64, f64) {
+        ((start + self.shift).0, (end + self.shift).0)
+    }
+
+    fn span(&self) -> (f64, f64) {
+        self.on_axis((self.trace.start(), self.trace.end()))
+    }
+}
+
 /// Traces on one time axis.
 pub struct View<'a> {
     parts: Vec<Part<'a>>,
+    align: Align,
 }
 
 impl<'a> View<'a> {
@@ -51,7 +62,7 @@ impl<'a> View<'a> {
         let place = |(title, trace): (String, &'a Trace)| {
             let focus = focus::of(trace);
             let shift = match (align, first_origin.zip(trace.origin())) {
-                (Align::Start, _) => Seconds(-focus.0.0),
+                (Align::Start, _) => Seconds(-focus.map_or(trace.start(), |(start, _)| start).0),
                 (Align::Clock, Some((first, own))) => own.duration_since(first).unwrap_or_default().into(),
                 (Align::Clock, None) => Seconds(0.0),
             };
@@ -59,7 +70,7 @@ impl<'a> View<'a> {
             containers += trace.containers.len();
             Part { title, trace, focus, shift, first_container }
         };
-        View { parts: traces.into_iter().map(place).collect() }
+        View { parts: traces.into_iter().map(place).collect(), align }
     }
 
     pub fn title(&self) -> String {
@@ -72,18 +83,21 @@ impl<'a> View<'a> {
 
     /// The first and last time on the axis, which always has some length.
     fn span(&self) -> (f64, f64) {
-        self.covering(|part| (part.trace.start(), part.trace.end()))
+        covering(self.parts.iter().map(Part::span))
     }
 
-    /// The window that is shown first.
+    /// The window that is shown first. The run of the tuner that an MPI job lies within does not widen it.
     fn focus(&self) -> (f64, f64) {
-        self.covering(|part| part.focus)
+        let jobs: Vec<_> = self.parts.iter().filter_map(|part| Some(part.on_axis(part.focus?))).collect();
+        let holds_job = |&(start, end): &(f64, f64)| {
+            self.align == Align::Clock && jobs.iter().any(|job| start <= job.0 && job.1 <= end)
+        };
+        let others = self.parts.iter().filter(|part| part.focus.is_none()).map(Part::span);
+        covering(others.filter(|span| !holds_job(span)).chain(jobs.iter().copied()))
     }
+}
 
-    fn covering(&self, period: impl Fn(&Part) -> (Seconds, Seconds)) -> (f64, f64) {
-        let start = self.parts.iter().map(|part| (period(part).0 + part.shift).0).reduce(f64::min);
-        let end = self.parts.iter().map(|part| (period(part).1 + part.shift).0).reduce(f64::max);
-        let (start, end) = (start.unwrap_or(0.0), end.unwrap_or(0.0));
-        (start, if end > start { end } else { start + 1.0 })
-    }
+fn covering(periods: impl Iterator<Item = (f64, f64)>) -> (f64, f64) {
+    let (start, end) = periods.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default();
+    (start, if end > start { end } else { start + 1.0 })
 }

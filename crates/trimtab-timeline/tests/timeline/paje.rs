@@ -197,5 +197,6 @@ fn a_fault_names_its_file_and_line() {
             "{message}"
         );
     }
+    assert!(load_as("t", "# old\r%EventDef\r").unwrap_err().to_string().contains("bare CR"));
     assert!(load_as("t", "").unwrap_err().to_string().contains("not a Paje trace"));
 }

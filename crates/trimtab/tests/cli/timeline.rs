@@ -272,6 +272,10 @@ fn one_axis() {
     run(trace_command("view").args(&inputs).arg("--compare").current_dir(&folder)).succeeded();
     let page = fs::read_to_string(folder.path().join("view.html")).unwrap();
     assert!(page.contains(r#""start":-9.0,"end":3.0,"focus":[0.0,1.0]"#), "runs meet where MPI_Init ends");
+
+    run(trace_command("view").arg(&inputs[1]).arg(folder.path()).current_dir(&folder)).succeeded();
+    let page = fs::read_to_string(folder.path().join("view.html")).unwrap();
+    assert!(page.contains(r#""start":0.0,"end":10.0,"focus":[4.0,5.0]"#), "a job within a run of the tuner");
 }
 
 struct Served {
