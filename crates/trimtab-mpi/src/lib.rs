@@ -7,12 +7,13 @@
 pub mod buffer;
 pub mod launch;
 pub mod library;
+pub mod position;
 pub mod reader;
 mod shared;
 pub mod supervise;
 pub mod waiting;
 
-pub use shared::{abi, call, format, settings};
+pub use shared::{abi, call, format, settings, tally};
 
 #[cfg(test)]
 mod tests;
