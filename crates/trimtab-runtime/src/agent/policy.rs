@@ -28,8 +28,10 @@ pub struct Policy {
     version: u32,
     pub enabled: bool,
     /// All filesystems if there are none.
+    #[serde(deserialize_with = "each_in_place")]
     pub only: Vec<Absolute>,
     pub goals: Vec<Goal>,
+    #[serde(deserialize_with = "each_in_place")]
     models: Vec<Spanned<Absolute>>,
     pub max_jobs: usize,
     pub max_jobs_per_user: usize,
@@ -38,7 +40,7 @@ pub struct Policy {
     pub results: Results,
     pub metrics: Metrics,
     pub slurm: Slurm,
-    #[serde(rename = "service")]
+    #[serde(rename = "service", deserialize_with = "each_in_place")]
     pub services: Vec<Service>,
     /// A plan with the operator's models, from which every job's starts.
     #[serde(skip)]
@@ -248,6 +250,13 @@ fn text_of(value: &toml::Value) -> String {
     }
 }
 
+/// toml blames a list's first line for an item that fails a `try_from`, unless the item is in a newtype.
+fn each_in_place<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Vec<T>, D::Error> {
+    #[derive(Deserialize)]
+    struct Item<T>(T);
+    Ok(Vec::<Item<T>>::deserialize(from)?.into_iter().map(|item| item.0).collect())
+}
+
 fn known_version<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
     match u32::deserialize(from)? {
         VERSION => Ok(VERSION),
@@ -340,6 +349,8 @@ mod tests {
             ("goals = [\n\"time\",\n\"speed\"]", 3, "speed"),
             ("only = [\"scratch\"]", 1, "must start with /"),
             ("\n[readahead]\nmin_kib = 64\nmax_kib = 8", 2, "min_kib is above"),
+            ("only = [\n\"/a\",\n\"b\"]", 3, "must start with /"),
+            ("models = [\n\"a\"]", 2, "must start with /"),
             ("[readahead]\nmax_kib = -1", 2, "-1"),
             ("[cpu]\nknobs = []\nmax_slowdown = 5", 3, "percentage"),
             ("[cpu]\npower_model = \"60\"", 2, "idle watts"),

@@ -68,7 +68,7 @@ pub fn gaining_reader(agent: &Agent, bed: &Bed) -> Started {
         let started = run_reader(agent, bed, "--no-memory", "random:900");
         let has_gain = |job: &Value| !job["streams"][0]["gain"].is_null();
         let job = eventually("its first trials are over", || {
-            Some(agent.status()["jobs"][0].take())
+            Some(agent.status()["jobs"][0].clone())
                 .filter(|job| has_gain(job) || !job["decisions"]["settle"].is_null())
         });
         has_gain(&job).then_some(started)
