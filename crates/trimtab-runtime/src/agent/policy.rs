@@ -28,8 +28,10 @@ pub struct Policy {
     version: u32,
     pub enabled: bool,
     /// All filesystems if there are none.
+    #[serde(deserialize_with = "each_in_place")]
     pub only: Vec<Absolute>,
     pub goals: Vec<Goal>,
+    #[serde(deserialize_with = "each_in_place")]
     models: Vec<Spanned<Absolute>>,
     pub max_jobs: usize,
     pub max_jobs_per_user: usize,
@@ -38,7 +40,7 @@ pub struct Policy {
     pub results: Results,
     pub metrics: Metrics,
     pub slurm: Slurm,
-    #[serde(rename = "service")]
+    #[serde(rename = "service", deserialize_with = "each_in_place")]
     pub services: Vec<Service>,
     /// A plan with the operator's models, from which every job's starts.
     #[serde(skip)]
@@ -257,6 +259,13 @@ fn text_of(value: &toml::Value) -> String {
         toml::Value::Float(number) => number.to_string(),
         _ => String::new(),
     }
+}
+
+/// toml blames a list's first line for an item that fails a `try_from`, unless the item is in a newtype.
+fn each_in_place<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Vec<T>, D::Error> {
+    #[derive(Deserialize)]
+    struct Item<T>(T);
+    Ok(Vec::<Item<T>>::deserialize(from)?.into_iter().map(|item| item.0).collect())
 }
 
 fn known_version<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {

@@ -14,6 +14,8 @@ fn every_mistake_names_its_line() {
         ("goals = [\n\"time\",\n\"speed\"]", 3, "speed"),
         ("only = [\"scratch\"]", 1, "must start with /"),
         ("\n[readahead]\nmin_kib = 64\nmax_kib = 8", 2, "min_kib is above"),
+        ("only = [\n\"/a\",\n\"b\"]", 3, "must start with /"),
+        ("models = [\n\"a\"]", 2, "must start with /"),
         ("[readahead]\nmax_kib = -1", 2, "-1"),
         ("[cpu]\nknobs = []\nmax_slowdown = 5", 3, "percentage"),
         ("[cpu]\npower_model = \"60\"", 2, "idle watts"),
