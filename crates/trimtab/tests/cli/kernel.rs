@@ -155,13 +155,14 @@ impl Bed {
         serde_json::from_slice(&fs::read(self.file("out/summary.json")).unwrap()).unwrap()
     }
 
-    /// Runs the reader on a slow disk, for longer each time until `is_done`.
+    /// Runs the reader on a slow disk, through more rounds of the phases each time, until `is_done`.
     fn read_until(&self, flags: &str, phases: &[&str], is_done: impl Fn(&Summary) -> bool) -> Summary {
         let disk = data_disk(200);
-        for seconds in [6, 15, 45] {
+        for (seconds, rounds) in [(6, 1), (8, 3), (8, 10)] {
             evict(disk.path()).unwrap();
             let limits = Limits::new(32, Some((disk.disk(), Cap::CLOUD))).unwrap();
-            let phases = phases.iter().map(|phase| PathBuf::from(format!("{phase}:{seconds}")));
+            let phases =
+                phases.repeat(rounds).into_iter().map(|phase| PathBuf::from(format!("{phase}:{seconds}")));
             let job =
                 [c_program("reader", &[])].into_iter().chain(phases).chain(["--".into(), disk.file("data")]);
             run(self.run(disk.path(), flags).args(limits.around(job))).succeeded();
@@ -223,19 +224,19 @@ fn sleeps() {
     assert!(guesses.contains(&Some(16)) && guesses.contains(&Some(1024)), "{guesses:?}");
 }
 
-/// The network starts out wrong: it would raise the readahead of random reads.
+/// The network starts out so wrong that no load hides it. Its other class is near both 128 KiB and the next winner.
 fn learns() {
     let bed = Bed::new();
-    bed.model("wrong", Algorithm::Mlp, ["32", "1024"]);
+    bed.model("wrong", Algorithm::Mlp, ["64", "4096"]);
     let guess = |name: &str| {
         let model = Model::load(bed.file(name)).unwrap();
         model.classes()[model.predict(&[0.5])].clone()
     };
-    assert_eq!(guess("wrong"), "1024");
+    assert_eq!(guess("wrong"), "4096");
     for (flag, place) in [("kernel", Place::Kernel), ("user", Place::User)] {
         let flags = format!("--model wrong --infer kernel --learn {flag} --save-model {flag}");
         let summary =
-            bed.read_until(&flags, &["random"], |summary| summary.learning.steps > 0 && guess(flag) == "32");
+            bed.read_until(&flags, &["random"], |summary| summary.learning.steps > 0 && guess(flag) == "64");
         assert_eq!(summary.learning.learned_in, Some(place));
     }
 }
