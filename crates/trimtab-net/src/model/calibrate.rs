@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::SMALL_BYTES;
 use super::read::{Row, STAMP, VERSION};
 use super::stats::median;
 use crate::op::{Tag, Task};
@@ -22,13 +23,15 @@ const BURST_BYTES: u64 = 32;
 const BURST_MESSAGES: u64 = 64;
 const BURSTS: usize = 16;
 const MOST_PINGS: usize = 2000;
-/// On a fast network more rounds only make the file larger.
-const MOST_ROUNDS: usize = 100;
+/// On a fast network more visits to a size only make the file larger.
+const MOST_VISITS: usize = 100;
+/// Small messages are quick to measure and scatter the most, so a round visits their sizes this often.
+const SMALL_VISITS_PER_ROUND: usize = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     pub max_bytes: u64,
-    /// The rounds stop after this long, but the first is always finished.
+    /// The rounds stop after this long, but every size is measured once.
     pub duration: Duration,
 }
 
@@ -180,17 +183,22 @@ impl Bench<'_> {
     }
 
     fn lead(&mut self, duration: Duration) -> Result<(), Error> {
-        let (mut sizes, mut random) = (sizes(self.max_bytes), fastrand::Rng::new());
+        let (sizes, mut random) = (sizes(self.max_bytes), fastrand::Rng::new());
+        let per_round = |place: usize| if sizes[place] <= SMALL_BYTES { SMALL_VISITS_PER_ROUND } else { 1 };
+        let mut round: Vec<usize> =
+            (0..sizes.len()).flat_map(|place| vec![place; per_round(place)]).collect();
+        let mut visits = vec![0; sizes.len()];
         // The first pass opens the connection and grows its window, and is thrown away.
         self.ping_pongs(self.max_bytes, 1)?;
         let longest_trip_s = self.ping_pongs(self.max_bytes, 1)?;
         let ping_s = self.ping_pongs(PING_BYTES, 50)?;
         self.measurements.clear();
-        for round in 0..MOST_ROUNDS {
-            random.shuffle(&mut sizes);
-            for &bytes in &sizes {
-                if round == 0 || self.began.elapsed() < duration {
-                    self.visit(bytes, ping_s)?;
+        for _ in 0..MOST_VISITS {
+            random.shuffle(&mut round);
+            for &place in &round {
+                if visits[place] == 0 || visits[place] < MOST_VISITS && self.began.elapsed() < duration {
+                    visits[place] += 1;
+                    self.visit(sizes[place], ping_s)?;
                 }
             }
         }

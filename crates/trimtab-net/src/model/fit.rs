@@ -36,16 +36,21 @@ pub fn fit(samples: &Samples) -> Result<Model, Error> {
         }
     }
     let trips = points.get(&Operation::Pingpong).map_or(&[][..], Vec::as_slice);
+    let mut regimes = Vec::new();
+    for (range, costs) in ranges.iter().zip(costs) {
+        regimes.push(regime(range, costs, trips, regimes.last()));
+    }
     let mut model = Model {
         format: file::FORMAT.to_owned(),
         version: file::VERSION,
-        regimes: ranges.iter().zip(costs).map(|(range, costs)| regime(range, costs, trips)).collect(),
+        regimes,
         quality: BTreeMap::new(),
         bandwidth_bytes_per_s: bandwidth(&points),
         batching: Batching::fit(&samples.bursts),
-        receive: receive_costs(samples),
+        receive: ReceiveCosts::default(),
         disturbance: Disturbance::test(samples),
     };
+    model.receive = receive_costs(&model, samples);
     model.quality =
         points.iter().map(|(&op, points)| (op, quality(&model, op, points, samples.of(op)))).collect();
     Ok(model)
@@ -70,14 +75,22 @@ fn rate(line: &Line, points: &[Point]) -> Option<f64> {
     (line.at(last) > line.at(first) * (1.0 + LEAST_GROWTH)).then(|| 1.0 / line.per_byte_s)
 }
 
-fn regime(range: &Range<u64>, costs: BTreeMap<Operation, Cost>, trips: &[Point]) -> Regime {
-    let line = |operation| costs.get(&operation).map(|cost| cost.median);
-    let overhead_s = |operation| line(operation).map_or(0.0, |line| line.base_s.max(0.0));
-    let trip = line(Operation::Pingpong);
-    let overheads_s = overhead_s(Operation::Send) + overhead_s(Operation::Recv);
+fn regime(
+    range: &Range<u64>,
+    costs: BTreeMap<Operation, Cost>,
+    trips: &[Point],
+    below: Option<&Regime>,
+) -> Regime {
+    let trip = costs.get(&Operation::Pingpong).map(|cost| cost.median);
+    // A line that starts below zero says nothing of the latency, which does not vanish as messages grow.
+    let latency_s = |trip: Line| match below.and_then(|below| below.latency_s) {
+        _ if trip.base_s > 0.0 => trip.base_s / 2.0,
+        Some(latency_s) => latency_s,
+        None => trip.least_s / 2.0,
+    };
     Regime {
         from_bytes: range.start,
-        latency_s: trip.map(|trip| trip.base_s / 2.0 - overheads_s).filter(|&rest_s| rest_s > 0.0),
+        latency_s: trip.map(latency_s),
         bandwidth_bytes_per_s: trip.and_then(|trip| rate(&trip, within(trips, range))).map(|rate| 2.0 * rate),
         costs,
     }
@@ -94,22 +107,21 @@ fn bandwidth(points: &BTreeMap<Operation, Vec<Point>>) -> Option<f64> {
     slope(Operation::Stream).or_else(|| Some(2.0 * slope(Operation::Pingpong)?))
 }
 
-fn receive_costs(samples: &Samples) -> ReceiveCosts {
-    let small = |operation| {
-        sorted(samples.of(operation).iter().filter(|it| it.bytes <= SMALL_BYTES).map(|it| it.seconds))
-    };
+fn receive_costs(model: &Model, samples: &Samples) -> ReceiveCosts {
+    let small = |operation| samples.of(operation).iter().filter(|it| it.bytes <= SMALL_BYTES);
     let spread =
         |sorted: &[f64]| Some(Spread { median_s: quantile(sorted, 0.5)?, p99_s: quantile(sorted, 0.99)? });
-    let (sends, receives, trips) =
-        (small(Operation::Send), small(Operation::Recv), small(Operation::Pingpong));
+    let waiting = spread(&sorted(small(Operation::Recv).map(|it| it.seconds)));
     let woken = || {
-        // The flattest arrows were hardly delayed by a wake-up, so they show the wire alone.
-        let flattest = |sorted: &[f64]| quantile(sorted, 0.01);
-        let wire_s = (flattest(&trips)? / 2.0 - flattest(&sends)? - flattest(&receives)?).max(0.0);
-        let (before_s, least_s) = (quantile(&sends, 0.5)? + wire_s, quantile(&receives, 0.5)?);
-        spread(&sorted(trips.iter().map(|trip| (trip / 2.0 - before_s).max(least_s))))
+        // The flattest arrows were hardly delayed by a wake-up, so what the others take longer is its cost.
+        let beyond_median =
+            |trip: &Sample| Some((trip.seconds - model.median_s(Operation::Pingpong, trip.bytes)?) / 2.0);
+        let delays = sorted(small(Operation::Pingpong).filter_map(beyond_median));
+        let (base_s, Spread { median_s, p99_s }) =
+            (waiting?.median_s - quantile(&delays, 0.01)?, spread(&delays)?);
+        Some(Spread { median_s: base_s + median_s, p99_s: base_s + p99_s })
     };
-    ReceiveCosts { waiting: spread(&receives), woken: woken() }
+    ReceiveCosts { waiting, woken: woken() }
 }
 
 fn quality(model: &Model, operation: Operation, points: &[Point], samples: &[Sample]) -> Quality {

@@ -2,6 +2,7 @@
 
 mod batching;
 pub mod calibrate;
+mod columns;
 mod disturbance;
 mod error;
 mod file;
@@ -53,7 +54,7 @@ pub struct Model {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Regime {
     pub from_bytes: u64,
-    /// Half a round trip at size zero, less both overheads. `None` where they overlap it all.
+    /// Half a round trip at size zero, overheads included. `None` without ping-pongs.
     pub latency_s: Option<f64>,
     /// From the slope of half a round trip. `None` if size makes no difference here.
     pub bandwidth_bytes_per_s: Option<f64>,
@@ -83,7 +84,7 @@ pub struct Quality {
 pub struct ReceiveCosts {
     /// The data was there before the call. Measured.
     pub waiting: Option<Spread>,
-    /// The receiver was blocked: a one-way trip less the send and the wire. Estimated.
+    /// The receiver was blocked: that cost, and what a trip takes longer than the flattest. Estimated.
     pub woken: Option<Spread>,
 }
 

@@ -10,18 +10,17 @@ use flate2::bufread::MultiGzDecoder;
 use lzma_rust2::XzReader;
 use serde::{Deserialize, Serialize};
 
+use super::columns::{Cells, Columns, LAYOUT};
 use super::{Error, Operation, Sample, Samples, recorded};
 
 /// The first line of a file from `trimtab net calibrate`, before its version.
 pub const STAMP: &str = "# trimtab calibration, version ";
 pub const VERSION: &str = "1";
 pub const MAX_DURATION_S: f64 = 1e6;
-const MAX_BYTES: f64 = (1u64 << 50) as f64;
 const MAX_ROWS: u64 = 50_000_000;
 const MAX_LINE_BYTES: u64 = 64 << 10;
 /// So many lines before the first measurement may be a title or a header.
 const MAX_PREAMBLE: u64 = 10;
-const LAYOUT: &str = "expected op,bytes,start_s,duration_s";
 
 /// What a row measured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,8 +100,11 @@ fn open(path: &Path) -> io::Result<impl Read + use<>> {
 }
 
 pub(super) fn rows(path: &Path, mut text: impl BufRead, samples: &mut Samples) -> Result<(), Error> {
-    let mut sorter = Sorter { samples, send: None, skipped_bytes: None, rows: 0, unknown: BTreeSet::new() };
-    let (mut buffer, mut line, mut preamble) = (Vec::new(), 0, 0);
+    let (send, skipped_bytes, unknown) = Default::default();
+    let mut sorter =
+        Sorter { samples, send, skipped_bytes, rows: 0, lone_sends: 0, lone_receives: 0, unknown };
+    let mut parser = Parser { columns: Columns::UNNAMED, preamble: Some(0), unread_header: None };
+    let (mut buffer, mut line) = (Vec::new(), 0);
     loop {
         buffer.clear();
         let length = (text.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut buffer))
@@ -123,17 +125,21 @@ pub(super) fn rows(path: &Path, mut text: impl BufRead, samples: &mut Samples) -
                     "the file has version {version}; this trimtab reads version {VERSION}"
                 )));
             }
-            let fields = fields(row);
-            let Some(name) = fields.first().filter(|name| !name.starts_with('#')) else { continue };
-            match (Row::named(name), measurement(&fields)) {
-                (Some(kind), Ok(sample)) => sorter.add(kind, sample),
-                (None, Ok(sample)) => sorter.skip(name, sample.bytes),
-                (None, Err(_)) if sorter.rows == 0 && preamble < MAX_PREAMBLE => preamble += 1,
-                // Files that were joined repeat their header.
-                (None, Err(_)) if name.eq_ignore_ascii_case("op") => {}
-                (_, Err(cause)) => return Err(fault(cause)),
+            if let Some((name, sample)) = parser.parse(row).map_err(fault)? {
+                match Row::named(name) {
+                    Some(kind) => sorter.add(kind, sample),
+                    None => sorter.skip(name, sample.bytes),
+                }
             }
         }
+    }
+    if sorter.lone_sends > 0 && sorter.lone_receives > 0 {
+        sorter.samples.warnings.push(format!(
+            "{}: {} sends are not followed by a receive of their size, and so are no ping-pongs; \
+             keep the rows in the order of measuring",
+            path.display(),
+            sorter.lone_sends
+        ));
     }
     if !sorter.unknown.is_empty() {
         let names = Vec::from_iter(sorter.unknown).join(", ");
@@ -147,33 +153,48 @@ pub(super) fn rows(path: &Path, mut text: impl BufRead, samples: &mut Samples) -
     Ok(())
 }
 
-/// No field holds a separator, except for a decimal comma where the separator is another.
-fn fields(row: &str) -> Vec<&str> {
-    let separator = [';', '\t', '|'].into_iter().find(|&it| row.contains(it)).unwrap_or(',');
-    let is_padding = |it: char| it.is_whitespace() || matches!(it, '"' | '\'' | '\u{feff}' | '\u{1a}');
-    let mut fields: Vec<&str> = row.split(separator).map(|field| field.trim_matches(is_padding)).collect();
-    while fields.pop_if(|field| field.is_empty()).is_some() {}
-    let leading = fields.iter().take_while(|field| field.is_empty()).count();
-    fields.drain(..leading);
-    fields
+/// Tells measurements from titles, headers and comments.
+struct Parser {
+    columns: Columns,
+    /// The lines since the start or the last header, until a measurement comes.
+    preamble: Option<u64>,
+    /// A line that looks like a header, but does not name the columns.
+    unread_header: Option<String>,
 }
 
-fn measurement(fields: &[&str]) -> Result<Sample, String> {
-    let &[_, bytes, _, duration] = fields else {
-        return Err(format!("{LAYOUT}, and found {} fields", fields.len()));
-    };
-    // A comma in a size could as well group thousands, so only durations may have one.
-    let size =
-        bytes.parse().ok().filter(|size: &f64| (0.0..=MAX_BYTES).contains(size) && size.fract() == 0.0);
-    let seconds = duration.parse().or_else(|_| duration.replace(',', ".").parse()).ok();
-    Ok(Sample {
-        bytes: size
-            .ok_or_else(|| format!("the size {bytes:.40?} is not a whole number of bytes up to 2^50"))?
-            as u64,
-        seconds: (seconds.filter(|seconds| (0.0..=MAX_DURATION_S).contains(seconds))).ok_or_else(|| {
-            format!("the duration {duration:.40?} is not a number of seconds from 0 to a million")
-        })?,
-    })
+impl Parser {
+    /// The row's operation and measurement, if it has them.
+    fn parse<'a>(&mut self, row: &'a str) -> Result<Option<(&'a str, Sample)>, String> {
+        let cells = Cells::of(row, self.columns.separator());
+        let Some(is_comment) = cells.filled().first().map(|first| first.starts_with('#')) else {
+            return Ok(None);
+        };
+        let (name, measurement) = (self.columns.op(&cells), self.columns.measurement(&cells));
+        if !is_comment && (measurement.is_ok() || Row::named(name).is_some()) {
+            if let Some(header) = &self.unread_header {
+                return Err(format!("the header {header:.80?} does not name the columns; {LAYOUT}"));
+            }
+            self.preamble = None;
+            return Ok(Some((name, measurement?)));
+        }
+        // Files that were joined repeat their header, perhaps with other units.
+        let alone = Cells::of(row, None);
+        if let Some(columns) = Columns::named_by(&alone)? {
+            *self = Parser { columns, preamble: Some(0), unread_header: None };
+        } else if !is_comment {
+            let Some(lines @ ..MAX_PREAMBLE) = self.preamble else { return measurement.map(|_| None) };
+            self.preamble = Some(lines + 1);
+            if self.columns.separator().is_some() {
+                if cells.has_number() {
+                    return measurement.map(|_| None);
+                }
+                self.columns = self.columns.with_units(&cells)?;
+            } else if alone.filled().len() >= 4 && !alone.has_number() {
+                self.unread_header = Some(row.to_owned());
+            }
+        }
+        Ok(None)
+    }
 }
 
 /// Puts each row where it belongs among the samples.
@@ -184,6 +205,9 @@ struct Sorter<'a> {
     /// The size in the row before, if it was left out. It may have been half a ping-pong.
     skipped_bytes: Option<u64>,
     rows: u64,
+    /// A file with both has probably been sorted.
+    lone_sends: u64,
+    lone_receives: u64,
     unknown: BTreeSet<String>,
 }
 
@@ -196,12 +220,18 @@ impl Sorter<'_> {
         match row {
             Row::Send => {
                 samples.add(Operation::Send, bytes, seconds);
-                self.send = Some(sample);
+                (self.send, self.lone_sends) = (Some(sample), self.lone_sends + 1);
             }
             Row::Recv => match send {
-                Some(send) => samples.add(Operation::Pingpong, bytes, send.seconds + seconds),
+                Some(send) => {
+                    samples.add(Operation::Pingpong, bytes, send.seconds + seconds);
+                    self.lone_sends -= 1;
+                }
                 None if follows_skipped => {}
-                None => samples.add(Operation::Recv, bytes, seconds),
+                None => {
+                    samples.add(Operation::Recv, bytes, seconds);
+                    self.lone_receives += 1;
+                }
             },
             Row::Isend => samples.add(Operation::Isend, bytes, seconds),
             Row::Stream => samples.add(Operation::Stream, bytes, seconds),

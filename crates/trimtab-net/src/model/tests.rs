@@ -66,9 +66,23 @@ fn one_line_is_one_regime_and_a_staircase_at_most_eight() {
 #[test]
 fn latency_and_bandwidth_are_recovered() {
     let model = fit(&ideal()).unwrap();
-    assert_near(model.regimes[0].latency_s.unwrap(), 8e-6, 1e-3);
+    assert_near(model.regimes[0].latency_s.unwrap(), 10e-6, 1e-3);
     assert_near(model.regime(1 << 20).unwrap().bandwidth_bytes_per_s.unwrap(), 1e9, 1e-3);
     assert_near(model.bandwidth_bytes_per_s.unwrap(), 1e9, 1e-3);
+}
+
+#[test]
+fn every_regime_has_a_latency() {
+    // Overheads outlast the trip, and a shaper lets the first 4,000 bytes through at once.
+    let mut samples = Samples::default();
+    for bytes in (0..80).map(|step| (f64::from(step) / 4.0).exp2() as u64) {
+        samples.add(Pingpong, bytes, 2.0 * (10e-6 + bytes.saturating_sub(4000) as f64 * 80e-9));
+        samples.add(Send, bytes, 9e-6);
+        samples.add(Recv, bytes, 4e-6);
+    }
+    let regimes = fit(&samples).unwrap().regimes;
+    assert!(regimes.len() > 1);
+    regimes.iter().for_each(|regime| assert_near(regime.latency_s.unwrap(), 10e-6, 0.01));
 }
 
 #[test]
@@ -106,15 +120,18 @@ fn batches_are_told_from_stray_slow_sends() {
 
 #[test]
 fn a_wake_up_costs_what_the_flattest_trips_do_not() {
-    let mut samples = Samples::default();
-    for round in 0..100 {
-        samples.add(Send, 8, 1e-6);
-        samples.add(Recv, 8, 0.2e-6);
-        samples.add(Pingpong, 8, 2.0 * (1e-6 + 3e-6 + if round < 10 { 0.2e-6 } else { 7e-6 }));
+    // The second send overlaps the whole trip.
+    for send_s in [1e-6, 20e-6] {
+        let mut samples = Samples::default();
+        for round in 0..100 {
+            samples.add(Send, 8, send_s);
+            samples.add(Recv, 8, 0.2e-6);
+            samples.add(Pingpong, 8, 2.0 * (4e-6 + if round < 10 { 0.2e-6 } else { 7e-6 }));
+        }
+        let costs = fit(&samples).unwrap().receive;
+        assert_near(costs.waiting.unwrap().median_s, 0.2e-6, 1e-6);
+        assert_near(costs.woken.unwrap().median_s, 7e-6, 1e-6);
     }
-    let costs = fit(&samples).unwrap().receive;
-    assert_near(costs.waiting.unwrap().median_s, 0.2e-6, 1e-6);
-    assert_near(costs.woken.unwrap().median_s, 7e-6, 1e-6);
 }
 
 #[test]
@@ -150,8 +167,36 @@ fn files_as_people_save_them_read_alike() {
 }
 
 #[test]
+fn a_header_gives_the_columns_and_their_units() {
+    let clean = parse("MPI_Recv,2048,0,0.25\n").unwrap();
+    for text in [
+        "op,bytes,duration_s,start_s\nMPI_Recv,2048,0.25,7",
+        "op,bytes,start_us,duration_us\nMPI_Recv,2048,7,250000",
+        "# op,bytes,start_s,duration_ns\nMPI_Recv,2048,7,2.5e8",
+        "Run 3\nStart time;Time (ms);Size [KiB];Operation\n7;250,0;2;recv",
+        ",func,msg_size,note,durationMs\n0,MPI_Recv,2048,\"one, two\",250",
+        "op\tsize\tstart\tduration\n\tB\ts\tµs\nMPI_Recv\t2048\t7\t250000",
+        "op,bytes,start_s,duration_us\nop,bytes,start,duration\nMPI_Recv,2048,7,0.25",
+    ] {
+        assert_eq!(parse(text).unwrap(), clean, "{text}");
+    }
+}
+
+#[test]
+fn sorted_ping_pongs_give_a_warning() {
+    let samples = parse("MPI_Recv,8,1,2\nMPI_Recv,9,3,2\nMPI_Send,8,0,1\nMPI_Send,9,2,1\n").unwrap();
+    assert!(samples.warnings[0].contains("2 sends are not followed"), "{:?}", samples.warnings);
+}
+
+#[test]
 fn bad_rows_are_named() {
     for (text, cause) in [
+        ("op,bytes,start,duration_cycles\nMPI_Recv,8,0,1", "the unit of \"duration_cycles\""),
+        ("op,bytes,duration_s,duration_ms\nMPI_Recv,8,0,1", "could be meant"),
+        ("Aufruf;Größe;Beginn;Dauer (ms)\nMPI_Recv;8;0;1", "does not name the columns"),
+        ("op,bytes,duration\nMPI_Recv,8,0,1", "the header has 3 fields"),
+        ("MPI_Recv;1.000;0;1", "the size \"1.000\""),
+        ("MPI_Recv,8,0,\"1,250\"", "the duration \"1,250\""),
         ("", "no measurements"),
         ("MPI_Recv,8,0,1\nMPI_Recv,8,0", "line 2: expected op,bytes"),
         ("MPI_Recv,-8,0,1", "the size \"-8\""),
