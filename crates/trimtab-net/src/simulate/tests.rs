@@ -62,6 +62,42 @@ fn a_train_moves_at_the_pace_of_its_gap() {
     assert_near(own_hosts(&train(MB, 10)).predicted_s, 10e-6 + 10e-3, 1e-3);
 }
 
+/// Sends of 32 bytes with a pause after each.
+fn paused_train(model: &Model, pause: Duration) -> Outcome {
+    let sender = vec![[Send(with(1, 32)), Compute(pause)]; 200].concat();
+    let settings = Settings { draw_timeline: true, ..Settings::default() };
+    run(model, &[sender, vec![Recv(with(0, 32)); 200]], settings).unwrap()
+}
+
+fn ideal_with(operation: crate::model::Operation, seconds: f64) -> Model {
+    let mut samples = ideal();
+    samples.costs.get_mut(&operation).unwrap().iter_mut().for_each(|it| it.seconds = it.seconds.max(seconds));
+    fit(&samples).unwrap()
+}
+
+#[test]
+fn a_short_pause_in_a_train_costs_only_itself() {
+    // As over loopback, where a lone send lasts until its message has arrived.
+    let model = ideal_with(crate::model::Operation::Send, 12e-6);
+    let [plain, paused] = [0, 1].map(|micros| paused_train(&model, Duration::from_micros(micros)));
+    assert_near(paused.predicted_s - plain.predicted_s, 200.0 * 1e-6, 0.02);
+    let replayed = replay(&model, &paused.timeline.unwrap(), Settings::default()).unwrap();
+    assert_near(replayed.predicted_s, paused.predicted_s, 0.01);
+    assert_near(paused_train(&model, Duration::from_micros(90)).predicted_s, 200.0 * 100e-6, 0.01);
+}
+
+#[test]
+fn pauses_do_not_get_a_train_past_a_slow_link() {
+    let model = ideal_with(crate::model::Operation::Stream, 80e-6);
+    for micros in [0, 15, 60] {
+        assert_near(
+            paused_train(&model, Duration::from_micros(micros)).predicted_s,
+            10e-6 + 199.0 * 80e-6,
+            0.01,
+        );
+    }
+}
+
 #[test]
 fn a_batching_sender_pays_one_flush_a_batch() {
     let mut model = fit(&ideal()).unwrap();

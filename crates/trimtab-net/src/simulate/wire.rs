@@ -74,23 +74,27 @@ impl<'a> Wire<'a> {
     pub fn send(&mut self, now_s: f64, from: Task, to: Task, bytes: u64, blocks: bool) -> (MessageId, f64) {
         let (price, route) = (self.costs.price(bytes), self.route(from, to));
         let channel = self.channels.entry((from, to)).or_default();
-        let ahead_s = channel.last_arrival_s.filter(|&arrival_s| now_s <= arrival_s);
-        let follows = channel.tail.is_some() || ahead_s.is_some();
-        if !follows {
+        // A channel cools from its last arrival on, and is idle by the time that a reply could be back.
+        let idle_s = channel.last_arrival_s.map_or(f64::INFINITY, |arrival_s| now_s - arrival_s);
+        let coldness =
+            if channel.tail.is_some() || idle_s <= 0.0 { 0.0 } else { (idle_s / price.one_way_s).min(1.0) };
+        let blend = |warm_s: f64, cold_s: f64| warm_s + coldness * (cold_s - warm_s);
+        if coldness == 1.0 {
             channel.batch_room = 0;
         }
-        let pace_s = if follows { price.gap_s } else { price.one_way_s };
         let own_s = if blocks { price.send_s } else { price.isend_s };
-        let batched_s = self.costs.batched_send_s(bytes, &price, &mut channel.batch_room).filter(|_| follows);
-        let call_s = batched_s.unwrap_or(own_s.min(pace_s));
+        let batched_s = self.costs.batched_send_s(bytes, &price, &mut channel.batch_room);
+        let call_s = blend(batched_s.unwrap_or(own_s.min(price.gap_s)), own_s.min(price.one_way_s));
 
         let is_flow = price.is_large || channel.tail.is_some();
         let is_buffered = !price.is_large || price.send_s < price.one_way_s / 2.0;
-        let first_work_s = price.gap_s.min(price.one_way_s);
+        // A link that lets a first burst through above its rate earns that back while it is idle.
+        let least_work_s = price.gap_s.min(price.one_way_s);
+        let rest_s = if channel.tail.is_some() { 0.0 } else { idle_s.max(0.0) };
         let arrives_s = (!is_flow).then(|| {
             let queues = route.iter().any(|&link| self.flows.is_busy(link));
             let alone_s = now_s + price.one_way_s + if queues { self.costs.queueing_s } else { 0.0 };
-            ahead_s.map_or(alone_s, |ahead_s| alone_s.max(ahead_s + price.gap_s))
+            channel.last_arrival_s.map_or(alone_s, |ahead_s| alone_s.max(ahead_s + price.gap_s))
         });
         let holds_sender = price.is_large && (!is_buffered || channel.tail.is_some());
         let id = self.messages.insert(Message {
@@ -99,14 +103,14 @@ impl<'a> Wire<'a> {
             bytes,
             sent_s: now_s,
             arrives_s,
-            recv_s: price.recv_s.min(pace_s),
+            recv_s: blend(price.recv_s.min(price.gap_s), price.recv_s.min(price.one_way_s)),
             is_large: price.is_large,
             sender: holds_sender.then_some(blocks),
             receiver: None,
             next_unmatched: None,
             is_buffered,
-            work_s: if follows { price.gap_s } else { first_work_s },
-            latency_s: price.one_way_s - first_work_s,
+            work_s: (price.gap_s - rest_s).max(least_work_s),
+            latency_s: price.one_way_s - least_work_s,
             next_on_channel: None,
         });
         if !is_flow {
