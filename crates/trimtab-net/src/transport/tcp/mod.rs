@@ -1,7 +1,8 @@
 //! TCP as a transport: a connection between every two tasks, driven by the one thread that uses them.
 //!
 //! A task reads only the connections that it expects messages on, so a fast sender is held back by TCP. Once it
-//! has waited in vain for a moment it reads them all, so that a send never depends on its receive.
+//! has waited in vain for a moment it reads them all, so that a send never depends on its receive. What it
+//! keeps of such early messages grows in steps, each after a stall, so that a mere flood is still held back.
 
 mod peer;
 
@@ -14,10 +15,13 @@ use rustix::net::sockopt;
 
 use super::{Buffer, Error, Transport};
 use crate::op::{Tag, Task};
-use peer::{Outgoing, Peer, Wanted};
+use peer::{MAX_EARLY_BYTES, Outgoing, Peer, Wanted};
 
 const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
-const MAX_EARLY_BYTES: usize = 256 << 20;
+const FIRST_ROOM_BYTES: usize = 256 << 20;
+/// How long a task without room waits before it takes more, and before it gives up if there is no more to take.
+const CROWDED_PATIENCE: [Timespec; 2] =
+    [Timespec { tv_sec: 1, tv_nsec: 0 }, Timespec { tv_sec: 60, tv_nsec: 0 }];
 const SETUP_TIMEOUT: Duration = Duration::from_secs(30);
 /// After this much silence the kernel starts to check that a peer's host is alive.
 const KEEPALIVE: Duration = Duration::from_secs(10);
@@ -35,6 +39,8 @@ pub struct Tcp {
     busy: Vec<usize>,
     /// The call under way has waited long enough to read every connection.
     is_draining: bool,
+    /// Draining pauses while the early messages fill this.
+    room_bytes: usize,
 }
 
 /// Connects to the tasks before this one, and accepts those after it.
@@ -82,7 +88,9 @@ impl Tcp {
             sockopt::set_tcp_keepidle(stream, KEEPALIVE)?;
             sockopt::set_tcp_keepintvl(stream, KEEPALIVE)?;
         }
-        Ok(Tcp { task, nagle, peers, buffers: Vec::new(), busy: Vec::new(), is_draining: false })
+        let (buffers, busy, room_bytes) =
+            (Vec::new(), Vec::new(), FIRST_ROOM_BYTES.min(*MAX_EARLY_BYTES / 2));
+        Ok(Tcp { task, nagle, peers, buffers, busy, is_draining: false, room_bytes })
     }
 
     /// Starts a call that concerns `task`.
@@ -128,8 +136,10 @@ impl Tcp {
         {
             return Err(Error::Gone { task: self.task, peer: gone as Task });
         }
-        let reads_all =
-            self.is_draining && self.peers.iter().map(|it| it.early_bytes).sum::<usize>() < MAX_EARLY_BYTES;
+        let early_bytes = if self.is_draining { self.peers.iter().map(|it| it.early_bytes).sum() } else { 0 };
+        let (reads_all, is_full) =
+            (self.is_draining && early_bytes < self.room_bytes, early_bytes >= *MAX_EARLY_BYTES);
+        let patience = if self.is_draining { &CROWDED_PATIENCE[usize::from(is_full)] } else { &PATIENCE };
         let watched: Vec<usize> =
             if reads_all { (0..self.peers.len()).collect() } else { needed().collect() };
         let (watched, mut descriptors): (Vec<usize>, Vec<PollFd>) = (watched.into_iter())
@@ -142,7 +152,9 @@ impl Tcp {
                 Some((index, PollFd::new(peer.stream.as_ref()?, events)))
             })
             .unzip();
-        match poll(&mut descriptors, (!self.is_draining).then_some(&PATIENCE)) {
+        match poll(&mut descriptors, (!reads_all).then_some(patience)) {
+            Ok(0) if is_full => return Err(Error::Flooded),
+            Ok(0) if self.is_draining => self.room_bytes = (2 * early_bytes).min(*MAX_EARLY_BYTES),
             Ok(0) => self.is_draining = true,
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(errno) => return Err(Error::io("cannot wait for messages")(errno.into())),

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::TcpStream;
+use std::sync::LazyLock;
 
 use crate::op::{Tag, Task};
 use crate::transport::{Buffer, Error};
@@ -13,6 +14,11 @@ const HEADER_BYTES: usize = 12;
 const STAGING_BYTES: usize = 8192;
 /// What an early message is taken to cost besides its bytes.
 const EARLY_OVERHEAD_BYTES: usize = 64;
+/// The most that a task keeps of early messages: a quarter of the memory.
+pub static MAX_EARLY_BYTES: LazyLock<usize> = LazyLock::new(|| {
+    let system = rustix::system::sysinfo();
+    (system.totalram * u64::from(system.mem_unit) / 4) as usize
+});
 
 pub struct Outgoing {
     header: [u8; HEADER_BYTES],
@@ -123,6 +129,7 @@ impl Peer {
     pub fn deliver(&mut self, tag: Tag, message: Vec<u8>, buffers: &mut [Buffer]) -> Result<(), Error> {
         match self.take_posted(tag) {
             Some(place) => fitting(&mut buffers[place], message.len(), self.task)?.copy_from_slice(&message),
+            None if self.early_bytes >= *MAX_EARLY_BYTES => return Err(Error::Flooded),
             None => {
                 self.early_bytes += message.len() + EARLY_OVERHEAD_BYTES;
                 self.early.push_back((tag, message));
