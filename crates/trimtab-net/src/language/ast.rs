@@ -194,6 +194,8 @@ pub(crate) struct Messages {
     pub size: Option<Amount>,
     pub is_async: bool,
     pub is_unique: bool,
+    /// Whether the counters count them. They leave out collective operations.
+    pub is_counted: bool,
     pub alignment: Option<Alignment>,
     pub touching: Touching,
     pub tag: Option<Expr>,

@@ -1,4 +1,6 @@
-//! Finds undeclared variables, and values that tasks could disagree about.
+//! Finds undeclared variables, values that tasks could disagree about, and what a plan may skip.
+
+use foldhash::HashSet;
 
 use super::ast::{
     Aggregate, Alignment, Binding, Buffers, Deed, Expr, ExprKind, Length, Messages, Name, Piece, Range,
@@ -56,7 +58,7 @@ fn walk_ranges(ranges: &[Range], bound: &mut Vec<Name>, visit: &mut dyn FnMut(&E
     }
 }
 
-fn walk_tasks(tasks: &Tasks, visit: &mut dyn FnMut(&Expr)) {
+pub(super) fn walk_tasks(tasks: &Tasks, visit: &mut dyn FnMut(&Expr)) {
     match tasks {
         Tasks::One(task) => walk(task, &mut Vec::new(), visit),
         Tasks::SuchThat(name, condition) => walk(condition, &mut vec![*name], visit),
@@ -72,11 +74,30 @@ pub(super) fn mentions(tasks: &Tasks, name: Name) -> bool {
     found
 }
 
-pub(super) fn reads_counters(expr: &Expr) -> bool {
+/// Whether an expression takes from outside a variable that `is_wanted`.
+pub(super) fn reads(expr: &Expr, is_wanted: impl Fn(Name) -> bool) -> bool {
     let mut found = false;
-    let mut visit = |part: &Expr| found |= matches!(part.kind, ExprKind::Variable(name) if name.is_counter());
+    let mut visit = |part: &Expr| found |= matches!(part.kind, ExprKind::Variable(name) if is_wanted(name));
     walk(expr, &mut Vec::new(), &mut visit);
     found
+}
+
+pub(super) fn ranges_read(ranges: &[Range], name: Name) -> bool {
+    let mut found = false;
+    let mut visit = |part: &Expr| found |= matches!(part.kind, ExprKind::Variable(used) if used == name);
+    walk_ranges(ranges, &mut Vec::new(), &mut visit);
+    found
+}
+
+/// What is known of a whole program. Statements are named by their offsets.
+#[derive(Debug, Default)]
+pub(crate) struct Findings {
+    /// The `for each` loops whose repetitions all have the same operations.
+    pub uniform_loops: HashSet<u32>,
+    /// The `if` statements in which some tasks may draw random numbers that others do not.
+    pub forks: HashSet<u32>,
+    /// A send and its receive may come from different statements, or from different repetitions.
+    pub has_loose_ends: bool,
 }
 
 /// When and by whom an expression is evaluated.
@@ -94,19 +115,35 @@ struct Checker<'a> {
     tree: &'a Tree,
     variables: Vec<Name>,
     groups: Vec<Name>,
+    /// Each use so far of a variable that operations depend on.
+    shaping: Vec<Name>,
+    /// Counts the constructs so far that make one repetition differ from the next.
+    varying: u32,
+    is_forked: bool,
+    findings: Findings,
     fault: Option<Fault>,
     warnings: &'a mut Vec<Fault>,
 }
 
-pub(super) fn check(tree: &Tree, warnings: &mut Vec<Fault>) -> Result<(), Fault> {
-    let mut checker =
-        Checker { tree, variables: vec![Name::NUM_TASKS], groups: Vec::new(), fault: None, warnings };
+pub(super) fn check(tree: &Tree, warnings: &mut Vec<Fault>) -> Result<Findings, Fault> {
+    let (variables, (groups, shaping, findings)) = (vec![Name::NUM_TASKS], Default::default());
+    let mut checker = Checker {
+        tree,
+        variables,
+        groups,
+        shaping,
+        varying: 0,
+        is_forked: false,
+        findings,
+        fault: None,
+        warnings,
+    };
     for parameter in &tree.parameters {
         checker.expr(&parameter.default, Use::Agreed);
         checker.variables.push(parameter.name);
     }
     tree.sentences.iter().for_each(|sentence| checker.statement(sentence));
-    checker.fault.map_or(Ok(()), Err)
+    checker.fault.map_or(Ok(checker.findings), Err)
 }
 
 impl Checker<'_> {
@@ -115,6 +152,11 @@ impl Checker<'_> {
     }
 
     fn part(&mut self, part: &Expr, usage: Use) {
+        match part.kind {
+            ExprKind::Variable(name) => self.shaping.push(name),
+            ExprKind::Call(function, _) if function.is_random() => self.varying += 1,
+            _ => {}
+        }
         let text = |name: Name| self.tree.names[name.0 as usize].as_str();
         match part.kind {
             _ if self.fault.is_some() => {}
@@ -127,6 +169,7 @@ impl Checker<'_> {
             ExprKind::Variable(name) if !name.is_counter() && !self.variables.contains(&name) => {
                 let known = self.variables.iter().map(|&name| text(name)).chain(super::ast::PREDECLARED);
                 let hint = match nearest(text(name), known) {
+                    _ if name == Name::MY_TASK => "it belongs in the condition of an `if`".to_owned(),
                     _ if self.groups.contains(&name) => format!("write `task group {}`", text(name)),
                     Some(meant) => format!("did you mean `{meant}`?"),
                     None => "declare it with `let`, `for each` or `comes from`".to_owned(),
@@ -144,6 +187,20 @@ impl Checker<'_> {
 
     fn expr(&mut self, expr: &Expr, usage: Use) {
         walk(expr, &mut Vec::new(), &mut |part| self.part(part, usage));
+    }
+
+    /// Checks what no operation depends on.
+    fn aside(&mut self, check: impl FnOnce(&mut Self)) {
+        let shaping = self.shaping.len();
+        check(self);
+        self.shaping.truncate(shaping);
+    }
+
+    /// Checks what decides how often a task repeats something.
+    fn repetitions(&mut self, check: impl FnOnce(&mut Self)) {
+        let varying = self.varying;
+        check(self);
+        self.findings.has_loose_ends |= self.varying != varying;
     }
 
     /// Checks a description of tasks, and brings its variable into scope.
@@ -180,24 +237,45 @@ impl Checker<'_> {
             StatementKind::Loop(repetition) => {
                 for length in repetition.warmup.iter().chain([&repetition.length]) {
                     match length {
-                        Length::Repetitions(count) => self.expr(count, Use::Private),
+                        Length::Repetitions(count) => self.repetitions(|this| this.expr(count, Use::Private)),
+                        Length::Time(_) if self.is_forked => self.fail(
+                            span,
+                            "a timed loop needs every task, but this one depends on `my task`".to_owned(),
+                            "put the `if` inside the loop",
+                        ),
                         Length::Time(period) => self.expr(&period.count, Use::Agreed),
                     }
                 }
                 self.statement(&repetition.body);
             }
             StatementKind::Each { name, ranges, body } => {
-                walk_ranges(ranges, &mut Vec::new(), &mut |part| self.part(part, Use::Private));
+                self.repetitions(|this| {
+                    walk_ranges(ranges, &mut Vec::new(), &mut |part| this.part(part, Use::Private));
+                });
                 self.variables.push(*name);
+                let (shaping, varying) = (self.shaping.len(), self.varying);
                 self.statement(body);
+                if self.varying == varying && !self.shaping[shaping..].contains(name) {
+                    self.findings.uniform_loops.insert(span.offset);
+                }
             }
             StatementKind::Let { bindings, body } => {
                 bindings.iter().for_each(|(name, binding)| self.binding(*name, binding, span));
                 self.statement(body);
             }
             StatementKind::If { condition, then, otherwise } => {
+                self.variables.push(Name::MY_TASK);
                 self.expr(condition, Use::Agreed);
+                self.variables.pop();
+                let (was_forked, varying) = (self.is_forked, self.varying);
+                let forks = reads(condition, |name| name == Name::MY_TASK);
+                self.is_forked |= forks;
+                self.findings.has_loose_ends |= forks;
                 [then].into_iter().chain(otherwise).for_each(|branch| self.statement(branch));
+                self.is_forked = was_forked;
+                if forks && self.varying != varying {
+                    self.findings.forks.insert(span.offset);
+                }
             }
             StatementKind::Assert { condition, .. } => self.expr(condition, Use::Live),
             StatementKind::Act(act) => {
@@ -217,6 +295,7 @@ impl Checker<'_> {
         match binding {
             Binding::Value(value) => self.expr(value, Use::Agreed),
             Binding::RandomTask { low, high, except } => {
+                self.varying += 1;
                 [low, high, except].into_iter().flatten().for_each(|bound| self.expr(bound, Use::Agreed));
             }
             Binding::Group(tasks) => {
@@ -232,9 +311,9 @@ impl Checker<'_> {
     fn messages(&mut self, messages: &Messages) {
         let alignment =
             messages.alignment.iter().map(|(Alignment::Multiple(it) | Alignment::PastPage(it))| it);
-        let amounts =
-            messages.size.iter().chain(&messages.offset).chain(alignment).map(|amount| &amount.count);
-        for value in amounts.chain([&messages.count]).chain(&messages.tag).chain(&messages.buffer) {
+        let places = messages.offset.iter().chain(alignment).map(|it| &it.count).chain(&messages.buffer);
+        self.aside(|this| places.for_each(|value| this.expr(value, Use::Agreed)));
+        for value in messages.size.iter().map(|it| &it.count).chain([&messages.count]).chain(&messages.tag) {
             self.expr(value, Use::Agreed);
         }
     }
@@ -242,10 +321,12 @@ impl Checker<'_> {
     fn deed(&mut self, deed: &Deed, span: Span) {
         match deed {
             Deed::Send { sent, targets, received } => {
+                self.findings.has_loose_ends |= received.is_none();
                 self.tasks(targets, span);
                 received.iter().chain([sent]).for_each(|messages| self.messages(messages));
             }
             Deed::Receive { messages, others, .. } => {
+                self.findings.has_loose_ends = true;
                 self.tasks(others, span);
                 self.messages(messages);
             }
@@ -259,6 +340,16 @@ impl Checker<'_> {
                 self.messages(received);
             }
             Deed::Compute(period) | Deed::Sleep(period) => self.expr(&period.count, Use::Private),
+            Deed::Assign(processor) => {
+                self.varying += 1;
+                processor.iter().for_each(|processor| self.expr(processor, Use::Agreed));
+            }
+            _ => self.aside(|this| this.unplanned_deed(deed)),
+        }
+    }
+
+    fn unplanned_deed(&mut self, deed: &Deed) {
+        match deed {
             Deed::TouchMemory(touch) => {
                 let stride = if let Stride::Fixed(stride) = &touch.stride { Some(stride) } else { None };
                 let amounts = touch.accesses.iter().chain([&touch.region]).chain(stride);
@@ -282,7 +373,6 @@ impl Checker<'_> {
                     }
                 }
             }
-            Deed::Assign(Some(processor)) => self.expr(processor, Use::Agreed),
             _ => {}
         }
     }

@@ -70,7 +70,7 @@ impl Evaluator {
         Evaluator { scope, counters: CounterValues::default(), random: Rng::with_seed(seed), tried: 0 }
     }
 
-    fn variable(&self, name: Name) -> i64 {
+    pub fn variable(&self, name: Name) -> i64 {
         match self.scope.variables.iter().rev().find(|(bound, _)| *bound == name) {
             Some(&(_, value)) => value,
             None => self.counters.get(name.0 as usize).map_or(self.scope.tasks.into(), |&value| value as i64),

@@ -34,6 +34,7 @@ const MAX_WARNINGS: usize = 20;
 pub struct Program {
     pub(crate) source: Arc<Source>,
     pub(crate) tree: Arc<ast::Tree>,
+    pub(crate) findings: Arc<check::Findings>,
     warnings: Vec<Diagnostic>,
 }
 
@@ -43,7 +44,7 @@ pub struct Job {
     pub(crate) program: Program,
     pub(crate) options: options::Options,
     pub(crate) everyone: Group,
-    pairings: Arc<schedule::Pairings>,
+    shared: Arc<schedule::Shared>,
 }
 
 /// Reads text in UTF-8 or, after a byte-order mark, UTF-16, and gives it plain line ends.
@@ -84,13 +85,13 @@ impl Program {
     pub fn parse(name: &str, text: &str) -> Result<Program, Error> {
         let (source, mut warnings) =
             (Source { name: name.to_owned(), text: plain_line_ends(text) }, Vec::new());
-        let tree = parse::parse(&source.text, &mut warnings)
-            .and_then(|tree| check::check(&tree, &mut warnings).map(|()| tree))
+        let (findings, tree) = parse::parse(&source.text, &mut warnings)
+            .and_then(|tree| check::check(&tree, &mut warnings).map(|findings| (findings, tree)))
             .map_err(|fault| source.error(fault))?;
         let mut warnings: Vec<_> =
             warnings.into_iter().take(MAX_WARNINGS).map(|it| source.diagnose(it)).collect();
         warnings.dedup();
-        Ok(Program { source: Arc::new(source), tree: Arc::new(tree), warnings })
+        Ok(Program { source: Arc::new(source), tree: Arc::new(tree), findings: Arc::new(findings), warnings })
     }
 
     pub fn warnings(&self) -> &[Diagnostic] {
@@ -102,7 +103,7 @@ impl Program {
             return Err(Error::Argument(format!("the number of tasks must be from 1 to {MAX_TASKS}")));
         }
         let options = self.options(tasks, arguments)?;
-        Ok(Job { program: self.clone(), options, everyone: (0..tasks).collect(), pairings: Arc::default() })
+        Ok(Job { program: self.clone(), options, everyone: (0..tasks).collect(), shared: Arc::default() })
     }
 }
 
@@ -113,6 +114,6 @@ impl Job {
 
     /// A task's operations, warm-ups included. A timed loop is taken to repeat three times, its warm-up once.
     pub fn ops(&self, task: Task) -> Ops<'_> {
-        Ops::new(self, task)
+        Ops::new(schedule::Schedule::for_plan(self, task))
     }
 }

@@ -28,7 +28,15 @@ impl Iterator for Values {
 }
 
 impl Values {
-    fn has(&self, value: i64) -> bool {
+    pub fn remaining(&self) -> u128 {
+        match *self {
+            Values::Arithmetic { next, step, last } if (last - next) * step.signum() < 0 => 0,
+            Values::Arithmetic { next, step, last } => ((last - next) / step + 1) as u128,
+            Values::Listed(ref values) => values.len() as u128,
+        }
+    }
+
+    pub fn has(&self, value: i64) -> bool {
         match *self {
             Values::Arithmetic { next, step, last } => {
                 let value = i128::from(value);
@@ -110,8 +118,8 @@ impl Evaluator {
         let values = match whole_geometric(&terms, last) {
             Some(values) => values,
             None => {
-                let (terms, last) = (self.reals(first)?, self.real(end)?);
-                fractional_geometric(&terms, last).ok_or_else(|| {
+                let (exact, last) = (self.reals(first)?, self.real(end)?);
+                fractional_geometric(&terms, &exact, last).ok_or_else(|| {
                     first[0].span.fault(
                         "these values form neither an arithmetic nor a geometric progression",
                         "list them all, or write `{f(i) for each i in {1, ..., n}}`",
@@ -150,16 +158,22 @@ fn whole_geometric(terms: &[i128], last: i128) -> Option<Vec<i64>> {
     )
 }
 
-fn fractional_geometric(terms: &[f64], last: f64) -> Option<Vec<i64>> {
-    /// Rounding errors must neither hide the pattern nor lose the last term.
-    const SLACK: f64 = 1e-9;
-    let ratio = terms[1] / terms[0];
-    let is_steady = terms.windows(2).all(|pair| (pair[1] / pair[0] / ratio - 1.0).abs() < SLACK);
-    if !is_steady || ratio <= 0.0 || ratio == 1.0 {
+/// Terms that are multiplied by their mean ratio and rounded. They end where two would be equal.
+fn fractional_geometric(whole: &[i128], exact: &[f64], last: f64) -> Option<Vec<i64>> {
+    /// Rounding errors must neither hide the pattern nor tip a half.
+    const SLACK: f64 = 1e-12;
+    let round = |term: f64| (term * (1.0 + SLACK * 1e-2)).round();
+    let ratios = || exact.windows(2).map(|pair| pair[1] / pair[0]);
+    let ratio = ratios().sum::<f64>() / ratios().len() as f64;
+    let is_steady = ratios().all(|it| (it / ratio - 1.0).abs() < SLACK)
+        || exact.iter().zip(&whole[1..]).all(|(term, &next)| round(term * ratio) == next as f64);
+    if !(is_steady && ratio.is_finite() && ratio > 0.0) || ratio == 1.0 {
         return None;
     }
-    let direction = (terms[1] - terms[0]).signum();
-    let all = (0..=MAX_VALUES as i32).map(|power| terms[0] * ratio.powi(power));
-    let within = all.take_while(|term| (last - term) * direction >= -SLACK * term.abs() && term.abs() >= 0.5);
-    Some(within.map(|term| (term * (1.0 + SLACK * 1e-4)) as i64).collect())
+    let (direction, mut previous) = ((exact[1] - exact[0]).signum(), f64::NAN);
+    let all = (0..=MAX_VALUES as i32).map(|power| round(exact[0] * ratio.powi(power)));
+    let within = all.take_while(|&term| {
+        (round(last) - term) * direction >= 0.0 && term != std::mem::replace(&mut previous, term)
+    });
+    Some(within.map(|term| term as i64).collect())
 }

@@ -39,13 +39,16 @@ fn expressions_have_the_values_that_the_manual_defines() {
 
 #[test]
 fn ranges_follow_their_pattern() {
-    let cases: [(&str, &[u64]); 7] = [
+    let cases: [(&str, &[u64]); 10] = [
         ("{3, ..., 1}, {9}", &[3, 2, 1, 9]),
         ("{1, 4, ..., 9}", &[1, 4, 7]),
         ("{5, 6, ..., 1}", &[]),
         ("{1, 3, 9, ..., 81}", &[1, 3, 9, 27, 81]),
         ("{20, 10, 5, ..., 0}", &[20, 10, 5, 2, 1, 0]),
-        ("{8, 12, 18, ..., 41}", &[8, 12, 18, 27, 40]),
+        ("{8, 12, 18, ..., 41}", &[8, 12, 18, 27, 41]),
+        ("{8, 12, 18, ..., 40}", &[8, 12, 18, 27]),
+        ("{10, 15, 23, ..., 60}", &[10, 15, 23, 35, 53]),
+        ("{27, 18, 12, ..., 0}", &[27, 18, 12, 8, 5, 4, 2]),
         ("{i*j for each i in {1, 2} for each j in {i, ..., 3} where j is odd}", &[1, 3, 6]),
     ];
     for (range, sizes) in cases {
@@ -80,7 +83,75 @@ fn huge_loops_are_unrolled_lazily() {
     let job =
         job("for each i in {1, ..., 1E17} for 1E17 repetitions task 0 sends 1E17 messages to task 1", 2);
     assert_eq!(job.as_ref().unwrap().ops(1).take(5).flatten().count(), 5);
-    assert!(Plan::of(&job.unwrap()).unwrap_err().to_string().contains("more than 100000000 operations"));
+    assert!(Plan::of(&job.unwrap()).unwrap_err().to_string().contains("operations"));
+}
+
+#[test]
+fn repetitions_that_are_alike_are_planned_once() {
+    let plan = |text: &str| Plan::of(&job(text, 2).unwrap());
+    let shifts = "for each i in {0, 4, ..., 1E6} for 1000 repetitions {
+        task 0 sends 5 8 byte i byte misaligned messages to task 1 then task 0 logs i as \"I\" }";
+    assert_eq!(plan(shifts).unwrap().traffic[&(0, 1)], (250_001 * 5000, 250_001 * 40_000));
+    assert!(crate::plan::ensure_unrollable(&job(shifts, 2).unwrap()).is_err());
+    assert_eq!(
+        plan("for 1E12 repetitions all tasks t send a message to task 1-t").unwrap().deadlock.len(),
+        2
+    );
+
+    let loose = "task 0 sends 6 messages to unsuspecting task 1 then
+        for each i in {1, ..., COUNT} task 1 receives a message from task 0";
+    assert_eq!(plan(&loose.replace("COUNT", "6")).unwrap().problems(), None);
+    assert_eq!(plan(&loose.replace("COUNT", "4")).unwrap().unmatched[0].count, 2);
+    let refusal = plan(&loose.replace("COUNT", "1E12")).unwrap_err().to_string();
+    assert!(refusal.contains("more than 100000000 operations"), "{refusal}");
+}
+
+#[test]
+fn each_task_takes_its_own_branch() {
+    let text = "if my task = 0 then task 0 sends a 4 byte message to task 1
+        otherwise if my task = 1 then task 1 receives a 4 byte message from task 0
+        otherwise all tasks send a 9 byte message to unsuspecting task 0";
+    let each = [0, 1, 2].map(|task| sends(text, 3, task));
+    assert_eq!(each, [vec![(1, 4)], vec![], vec![(0, 9)]]);
+}
+
+#[test]
+fn solved_and_shared_sets_are_those_that_trying_finds() {
+    type Truth = fn(u32, u32, u32) -> bool;
+    let cases: [(&str, Truth); 7] = [
+        ("t = s + d", |s, t, d| t == s + d),
+        ("s - d = t \\/ t = 2*s", |s, t, d| s == t + d || t == 2 * s),
+        ("s > 0 /\\ t = 30/s /\\ t is odd", |s, t, _| s > 0 && t == 30 / s && t % 2 == 1),
+        ("t is in {s, s + 7, ..., 1E9}, {d}", |s, t, d| t >= s && (t - s) % 7 == 0 || t == d),
+        ("t is in {t - d, s}", |s, t, _| t == s),
+        ("t = t*d", |_, t, d| t == t * d),
+        ("t mod 9 = (s + d) mod 9", |s, t, d| t % 9 == (s + d) % 9),
+    ];
+    for (condition, truth) in cases {
+        let text = format!(
+            "for each d in {{1, 3}} let some be tasks u such that u <> d while task group some asynchronously sends
+             a d byte message to tasks t such that {}",
+            condition.replace("is ", "IS ").replace('s', "some")
+        );
+        let mut expected = std::collections::BTreeMap::new();
+        for (d, s, t) in [1, 3].into_iter().flat_map(|d| (0..1600).map(move |it| (d, it / 40, it % 40))) {
+            if s != d && truth(s, t, d) {
+                let total: &mut (u64, u128) = expected.entry((s, t)).or_default();
+                *total = (total.0 + 1, total.1 + u128::from(d));
+            }
+        }
+        let plan = Plan::of(&job(&text, 40).unwrap()).unwrap();
+        assert_eq!((plan.problems(), plan.traffic), (None, expected), "{condition}");
+    }
+}
+
+#[test]
+fn the_program_of_features_uses_every_reserved_word() {
+    let text = include_str!("../../../trimtab/tests/cli/language/features.ncptl");
+    let tokens = lex::tokens(text, &mut Vec::new()).unwrap();
+    let is_used = |word| tokens.iter().any(|(token, _)| *token == lex::Token::Word(word));
+    let unused: Vec<_> = lex::RESERVED.values().filter(|&&word| !is_used(word)).collect();
+    assert!(unused.is_empty(), "{unused:?}");
 }
 
 #[test]
@@ -92,6 +163,8 @@ fn errors_point_at_their_cause() {
         ("task 0 sendz a message to task 1".to_owned(), "did you mean `send"),
         ("task 0 backend executes \"f()\"".to_owned(), "not supported"),
         ("task random_uniform(0, 2) synchronizes".to_owned(), "disagree"),
+        ("if my task = 0 then for 1 second task 0 synchronizes".to_owned(), "put the `if` inside"),
+        ("task my task synchronizes".to_owned(), "condition of an `if`"),
         ("task 0 outputs 99999999999999999999".to_owned(), "too large"),
         ("task 0 outputs \"".to_owned(), "never ends"),
         ("{".repeat(10_000), "nested more than 100"),

@@ -1,20 +1,18 @@
 //! What a job would do, found without running it.
 
+mod census;
 pub(crate) mod rehearsal;
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Serialize;
 
-use crate::language::schedule::Schedule;
+pub use census::{ensure_unrollable, limited_ops};
+
 use crate::language::{Error, Job};
 use crate::op::{Action, Op, Task};
 use rehearsal::{Buffering, Rehearsal};
 
-/// The most operations in a plan, and the most statements that its tasks work out.
-const MAX_OPS: u64 = 100_000_000;
-const MAX_STATEMENTS: u64 = 50_000_000;
 /// The most items of one kind that are listed for people.
 const MAX_LISTED: usize = 40;
 
@@ -74,22 +72,19 @@ pub struct Plan {
     pub tasks: u32,
     pub deadlock: Vec<Stuck>,
     pub unmatched: Vec<Unmatched>,
-    /// The messages and bytes from each task to each other.
-    pub traffic: BTreeMap<(Task, Task), (u64, u128)>,
+    pub traffic: census::Traffic,
 }
 
 impl Plan {
     pub fn of(job: &Job) -> Result<Plan, Error> {
-        refuse_huge(job)?;
-        let mut traffic = BTreeMap::<_, (u64, u128)>::new();
-        let mut rehearsal = Rehearsal::new(job, Buffering::Unlimited);
-        let mut tally = |task, op: &Op| {
-            if let Action::Send(message) | Action::Isend(message) = op.action {
-                let total = traffic.entry((task, message.peer)).or_default();
-                *total = (total.0 + 1, total.1 + u128::from(message.bytes));
-            }
-        };
-        while rehearsal.advance(&mut tally)? {}
+        let (ops, traffic) = census::count(job)?;
+        // Where each statement holds both ends of its messages, only a statement by itself can deadlock, and
+        // it does so the first time. Who is then stuck where still depends on the repetitions.
+        let abridged = (!job.program.findings.has_loose_ends)
+            .then(|| Rehearsal::abridged(job).play_out())
+            .transpose()?
+            .filter(|rehearsal| ops > census::MAX_OPS || rehearsal.stuck().is_empty());
+        let rehearsal = abridged.map_or_else(|| Rehearsal::new(job, Buffering::Unlimited).play_out(), Ok)?;
         Ok(Plan {
             tasks: job.tasks(),
             deadlock: rehearsal.stuck(),
@@ -109,24 +104,6 @@ impl Plan {
         }
         (!sections.is_empty()).then(|| sections.join("\n"))
     }
-}
-
-/// Counts the operations without unrolling the loops.
-fn refuse_huge(job: &Job) -> Result<(), Error> {
-    let mut ops = 0_u64;
-    for task in 0..job.tasks() {
-        for step in Schedule::for_plan(job, task).limited_to(MAX_STATEMENTS) {
-            let step = step?;
-            ops = ops.saturating_add(step.kind.op_count());
-            if ops > MAX_OPS {
-                return Err(job.program.source.error(step.span.fault(
-                    format!("the plan has more than {MAX_OPS} operations"),
-                    "plan it with fewer repetitions; it can still be run",
-                )));
-            }
-        }
-    }
-    Ok(())
 }
 
 /// An indented line for each of the first items.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use foldhash::HashMap;
 
 use super::{Event, Stuck, Unmatched};
+use crate::language::schedule::Schedule;
 use crate::language::schedule::step::{Direction, INTERNAL_TAG};
 use crate::language::{Error, Job, Ops};
 use crate::op::{Action, Message, Op, Tag, Task};
@@ -80,8 +81,17 @@ fn through_hub(me: Task, hub: Task, senders: &[Task], receivers: &[Task]) -> Vec
 
 impl<'a> Rehearsal<'a> {
     pub fn new(job: &'a Job, buffering: Buffering) -> Self {
+        Rehearsal::of(job, buffering, Schedule::for_plan)
+    }
+
+    /// Plays only the first of repetitions that are alike.
+    pub fn abridged(job: &'a Job) -> Self {
+        Rehearsal::of(job, Buffering::Unlimited, Schedule::abridged)
+    }
+
+    fn of(job: &'a Job, buffering: Buffering, schedule: fn(&'a Job, Task) -> Schedule<'a>) -> Self {
         let player = |task| Player {
-            ops: job.ops(task),
+            ops: Ops::new(schedule(job, task)),
             current: None,
             parts: VecDeque::new(),
             is_held: false,
@@ -98,8 +108,13 @@ impl<'a> Rehearsal<'a> {
         self.players[task as usize].started
     }
 
+    pub fn play_out(mut self) -> Result<Self, Error> {
+        while self.advance()? {}
+        Ok(self)
+    }
+
     /// Gives one task a turn, and says whether any had one.
-    pub fn advance(&mut self, watch: &mut impl FnMut(Task, &Op)) -> Result<bool, Error> {
+    pub fn advance(&mut self) -> Result<bool, Error> {
         let Some(task) = self.queue.pop_front() else { return Ok(false) };
         for _ in 0..TURN_OPS {
             let player = &mut self.players[task as usize];
@@ -117,7 +132,6 @@ impl<'a> Rehearsal<'a> {
                 player.ops.next().transpose()?.or(last.map(|op| Op { action: Action::Wait, ..op }));
             let Some(op) = player.current.clone() else { return Ok(true) };
             player.started += 1;
-            watch(task, &op);
             match op.action {
                 Action::Send(message) => self.post(task, Direction::Send, message, Holds::Task),
                 Action::Isend(message) => self.post(task, Direction::Send, message, Holds::NextWait),

@@ -1,6 +1,7 @@
 //! The predeclared variables that a task keeps.
 
 use crate::language::ast::CounterValues;
+use crate::language::schedule::step::Payload;
 
 /// The monotonic clock, which all processes of a host share.
 pub fn now_ns() -> i64 {
@@ -15,8 +16,12 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn add(&mut self, bytes: u64) {
-        *self = Tally { messages: self.messages + 1, bytes: self.bytes + bytes };
+    pub fn of(payload: &Payload) -> Tally {
+        if payload.is_counted { Tally { messages: 1, bytes: payload.bytes } } else { Tally::default() }
+    }
+
+    pub fn add(&mut self, more: Tally) {
+        *self = Tally { messages: self.messages + more.messages, bytes: self.bytes + more.bytes };
     }
 }
 

@@ -196,8 +196,10 @@ impl Log {
     }
 
     pub fn close(&self, has_succeeded: bool) -> Result<(), Error> {
-        self.end_table()?;
-        let Some(mut file) = self.table().file.take() else { return Ok(()) };
+        // The lock is held to the end, since another thread may be about to end the process.
+        let mut table = self.table();
+        self.checked(table.save())?;
+        let Some(mut file) = table.file.take() else { return Ok(()) };
         let ending = if has_succeeded { "Program exited normally." } else { "Program aborted." };
         self.checked(writeln!(file, "{RULE}\n# {ending}\n{RULE}"))
     }

@@ -10,13 +10,13 @@ mod runner;
 mod trace;
 mod watchdog;
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 
 use trimtab_timeline::Trace;
 
 use crate::language::Job;
-use crate::transport::{self, Error, Placement, Transport, collective};
+use crate::transport::{self, Error, Placement, Transport, collective, ending};
 use log::Log;
 use runner::Runner;
 use watchdog::Progress;
@@ -44,11 +44,14 @@ fn run_task(
     job.options.seed = Some(collective::maximum(transport, &job.everyone, seed)?);
     let (task, is_mpi) = (transport.task(), transport.mpi().is_some());
     let comments = prologue::comments(&job, transport)?;
-    let log = Log::create(log_name, task, &comments, &job.program.source.text)?;
+    let log = Arc::new(Log::create(log_name, task, &comments, &job.program.source.text)?);
+    let to_save = log.clone();
+    ending::set_last_act(move || drop(to_save.close(false)))
+        .map_err(|cause| Error::Io { doing: "cannot watch for signals".into(), cause })?;
     let recording = if is_traced { Some(trace::Recording::start(transport)?) } else { None };
     let (progress, (running, stopped)) = (Progress::default(), mpsc::channel::<()>());
     thread::scope(|scope| {
-        let (job, log, progress) = (&job, &log, &progress);
+        let (job, log, progress) = (&job, &*log, &progress);
         scope.spawn(move || watchdog::watch(job, task, is_mpi, progress, log, &stopped));
         let outcome = Runner::new(job, transport, log, &comments, progress, recording).run();
         drop(running);

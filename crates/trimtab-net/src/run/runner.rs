@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::aggregate::Column;
 use super::buffers::{Buffers, Slot};
-use super::counters::{Counters, Stored, now_ns};
+use super::counters::{Counters, Stored, Tally, now_ns};
 use super::log::{self, Log};
 use super::memory;
 use super::trace::Recording;
@@ -59,6 +59,8 @@ pub struct Runner<'a> {
     buffers: Buffers,
     /// The pending operations, and what is to be done with each one's data.
     posted: Vec<(Slot, Touching)>,
+    /// The pending receives, which count only once they are awaited.
+    expected: Tally,
     completed: Vec<Buffer>,
     /// Where each statement that touches memory stopped.
     sweep_positions: HashMap<u32, usize>,
@@ -109,6 +111,7 @@ impl<'a> Runner<'a> {
             warmups,
             buffers,
             posted,
+            expected: Tally::default(),
             completed,
             sweep_positions,
         }
@@ -188,14 +191,17 @@ impl<'a> Runner<'a> {
 
     #[inline]
     fn transfer(&mut self, transfer: &Transfer, span: Span) -> Result<(), Stop> {
-        let &Transfer { direction, is_async, peer, payload: Payload { bytes, tag, touching, .. } } = transfer;
+        let &Transfer { direction, is_async, peer, payload: Payload { tag, touching, .. } } = transfer;
         self.progress.begin(span.line);
         let (mut buffer, slot) = self.buffers.take(&transfer.payload, transfer.only_reads(), span)?;
+        let tally = Tally::of(&transfer.payload);
         if direction == Direction::Send {
             before_sending(touching, &mut buffer);
-            self.counters.sent.add(bytes);
+            self.counters.sent.add(tally);
+        } else if is_async {
+            self.expected.add(tally);
         } else {
-            self.counters.received.add(bytes);
+            self.counters.received.add(tally);
         }
         if is_async {
             self.buffers.count_pending(span)?;
@@ -275,6 +281,7 @@ impl<'a> Runner<'a> {
         let (mut completed, mut posted) =
             (std::mem::take(&mut self.completed), std::mem::take(&mut self.posted));
         at(span, self.transport.wait_all(&mut completed))?;
+        self.counters.received.add(std::mem::take(&mut self.expected));
         for (mut buffer, (slot, touching)) in completed.drain(..).zip(posted.drain(..)) {
             self.after_receiving(touching, &mut buffer);
             self.buffers.put_back(buffer, slot);
@@ -288,12 +295,10 @@ impl<'a> Runner<'a> {
         let is_root = root == self.transport.task();
         if is_root {
             before_sending(payload.touching, &mut buffer);
-            self.counters.sent.add(payload.bytes);
         }
         at(span, collective::broadcast(self.transport, group, root, &mut buffer))?;
         if !is_root {
             self.after_receiving(payload.touching, &mut buffer);
-            self.counters.received.add(payload.bytes);
         }
         self.buffers.put_back(buffer, slot);
         Ok(())
@@ -308,12 +313,10 @@ impl<'a> Runner<'a> {
         self.buffers.pending -= 1;
         if senders.binary_search(&me).is_ok() {
             before_sending(sent.touching, &mut data);
-            self.counters.sent.add(sent.bytes);
         }
         at(span, collective::reduce(self.transport, [senders, receivers], *element, &mut data, &mut sum))?;
         if receivers.binary_search(&me).is_ok() {
             self.after_receiving(received.touching, &mut sum);
-            self.counters.received.add(received.bytes);
         }
         self.buffers.put_back(data, data_slot);
         self.buffers.put_back(sum, sum_slot);

@@ -60,7 +60,7 @@ impl<'a> Inquiry<'a> {
             && progress.ops.load(Relaxed) == ops
             && began.elapsed() < TICK
         {
-            self.stuck = match rehearsal.advance(&mut |_, _| ()) {
+            self.stuck = match rehearsal.advance() {
                 Ok(true) => None,
                 Ok(false) => Some(rehearsal.stuck()),
                 // The task that has this error will report it.

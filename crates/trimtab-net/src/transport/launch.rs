@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use trimtab_mpi::library::{Launcher, World};
 
 use super::tcp::{Secret, Tcp};
-use super::{Error, Transport};
+use super::{Error, Transport, ending};
 use crate::language::schedule::step::INTERNAL_TAG;
 use crate::op::Task;
 
@@ -114,6 +114,7 @@ fn join(task: Task, placement: &Placement) -> Result<(Tcp, thread::JoinHandle<()
         let (addresses, secret): (Vec<SocketAddr>, Secret) = serde_json::from_str(&line)?;
         let dismissal = thread::Builder::new().spawn(|| {
             let _ = io::copy(&mut io::stdin(), &mut io::sink());
+            ending::do_last_act();
             process::exit(0)
         })?;
         Ok((Tcp::join(task, listener, &addresses, secret, placement.nagle)?, dismissal))
@@ -134,10 +135,14 @@ impl Drop for Children {
     }
 }
 
-/// A line that a task printed, or `None` at the end of its output.
-type Line = (usize, Option<String>);
+enum Event {
+    /// A line that a task printed, or `None` at the end of its output.
+    Output(usize, Option<String>),
+    /// The supervisor has been told to end.
+    Signal,
+}
 
-fn start(task: Task, placement: &Placement, lines: SyncSender<Line>) -> io::Result<Child> {
+fn start(task: Task, placement: &Placement, events: SyncSender<Event>) -> io::Result<Child> {
     let program = env::current_exe()?;
     let mut command = Command::new(&program);
     if let Some(prefix) = dealt(&placement.prefixes, task) {
@@ -158,7 +163,7 @@ fn start(task: Task, placement: &Placement, lines: SyncSender<Line>) -> io::Resu
     thread::Builder::new().spawn(move || {
         let printed = output.into_iter().flat_map(|output| output.split(b'\n').map_while(Result::ok));
         let printed = printed.map(|line| Some(String::from_utf8_lossy(&line).into_owned()));
-        let _ = printed.chain([None]).try_for_each(|line| lines.send((task as usize, line)));
+        let _ = printed.chain([None]).try_for_each(|line| events.send(Event::Output(task as usize, line)));
     })?;
     Ok(child)
 }
@@ -168,25 +173,35 @@ fn supervise<T: DeserializeOwned>(placement: &Placement) -> Result<Vec<T>, Error
     if !(1..=MAX_TCP_TASKS).contains(&tasks) {
         return Err(Error::Placement(format!("TCP takes 1 to {MAX_TCP_TASKS} tasks; use mpirun for more")));
     }
-    let (sender, lines) = mpsc::sync_channel(1024);
+    let (sender, events) = mpsc::sync_channel(1024);
     let mut children = Children(Vec::new());
     for task in 0..tasks {
         let child = start(task, placement, sender.clone());
         children.0.push(child.map_err(Error::io(format!("cannot start task {task}")))?);
     }
-    drop(sender);
-    collect(&mut children.0, &lines)
+    // The main thread sees the tasks out and then ends the process, unless it is stuck.
+    let wind_up = move || sender.send(Event::Signal).into_iter().for_each(|()| thread::sleep(GRACE));
+    ending::set_last_act(wind_up).map_err(Error::io("cannot watch for signals"))?;
+    let results = collect(&mut children.0, &events);
+    drop((children, events));
+    ending::yield_to_signal();
+    results
 }
 
-fn collect<T: DeserializeOwned>(children: &mut [Child], lines: &Receiver<Line>) -> Result<Vec<T>, Error> {
+fn collect<T: DeserializeOwned>(children: &mut [Child], events: &Receiver<Event>) -> Result<Vec<T>, Error> {
     let mut addresses = vec![None; children.len()];
     let mut results: Vec<Option<T>> = children.iter().map(|_| None).collect();
     let (mut has_ended, mut failures) = (vec![false; children.len()], Vec::new());
     let mut deadline: Option<Instant> = None;
     while has_ended.contains(&false) {
         let patience = deadline.map_or(Some(Duration::MAX), |it| it.checked_duration_since(Instant::now()));
-        let Some((task, line)) = patience.and_then(|patience| lines.recv_timeout(patience).ok()) else {
-            break;
+        let (task, line) = match patience.and_then(|patience| events.recv_timeout(patience).ok()) {
+            Some(Event::Output(task, line)) => (task, line),
+            Some(Event::Signal) => {
+                children.iter_mut().for_each(|child| drop(child.stdin.take()));
+                continue;
+            }
+            None => break,
         };
         let report = match line.as_ref().map(|line| (line, line.strip_prefix(MARK))) {
             Some((line, None)) => {

@@ -1,6 +1,7 @@
 //! Moving bytes between tasks, over TCP or MPI, and starting the tasks.
 
 pub(crate) mod collective;
+pub(crate) mod ending;
 mod launch;
 mod mpi;
 mod tcp;
@@ -24,6 +25,8 @@ pub enum Error {
     Gone { task: Task, peer: Task },
     #[error("task {from} sent {sent} bytes where {expected} were expected")]
     Truncated { from: Task, sent: usize, expected: usize },
+    #[error("messages that came before their receives fill a quarter of the memory; receive them sooner")]
+    Flooded,
     #[error(transparent)]
     Mpi(#[from] library::Error),
 }

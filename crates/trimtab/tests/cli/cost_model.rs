@@ -47,6 +47,8 @@ fn mistakes_are_refused() {
     run(trimtab().args(["net", "predict", "--op", "isend"]).arg(&model).arg("8"))
         .refused("measurements of isend");
     run(trimtab().args(["net", "predict"]).arg(&files[0]).arg("8")).refused("not a model");
+    run(trimtab().args(["net", "simulate"]).arg(&model).args(["burst", "--", "--reps=1E12"]))
+        .refused("more than 100000000 operations");
     run(trimtab().args(["net", "predict"]).arg(&model).arg("1.5")).refused("whole number");
 }
 

@@ -78,7 +78,7 @@ impl Parser<'_> {
     }
 
     pub(super) fn multicast(&mut self, is_async: bool) -> Parsed<Deed> {
-        let messages = self.messages(is_async, Noun::Message, "from")?;
+        let messages = Messages { is_counted: false, ..self.messages(is_async, Noun::Message, "from")? };
         self.expect("to")?;
         Ok(Deed::Multicast { messages, targets: self.tasks()? })
     }
@@ -118,6 +118,7 @@ impl Parser<'_> {
             size: None,
             is_async,
             is_unique: false,
+            is_counted: noun == Noun::Message,
             alignment: None,
             touching: Touching::None,
             tag: None,

@@ -1,4 +1,4 @@
-//! Sets of tasks, and the steps of the statements that send no messages.
+//! The steps of the statements that send no messages.
 
 use std::sync::Arc;
 
@@ -12,43 +12,6 @@ const WORD_BYTES: u64 = 4;
 const MAX_SIZE_BYTES: i128 = 1 << 48;
 
 impl<'a> Schedule<'a> {
-    /// Whether `task` is one of `tasks`, where `all other tasks` leaves out `leader`.
-    pub(super) fn includes(
-        &mut self,
-        tasks: &Tasks,
-        task: Task,
-        leader: Option<Task>,
-    ) -> Result<bool, Fault> {
-        match tasks {
-            Tasks::All(_) => Ok(true),
-            Tasks::Others => Ok(Some(task) != leader),
-            Tasks::One(number) => Ok(self.evaluator.integer(number)? == i64::from(task)),
-            Tasks::SuchThat(name, condition) => {
-                self.evaluator.with(*name, task.into(), |it| it.holds(condition))
-            }
-            Tasks::In(ranges) => self.evaluator.contains(ranges, task.into()),
-            Tasks::Group(name) => {
-                let group = self.groups.iter().rev().find(|(bound, _)| bound == name);
-                Ok(group.is_some_and(|(_, members)| members.binary_search(&task).is_ok()))
-            }
-        }
-    }
-
-    pub(super) fn members(&mut self, tasks: &Tasks, leader: Option<Task>) -> Result<Group, Fault> {
-        match tasks {
-            Tasks::All(_) => Ok(self.job.everyone.clone()),
-            Tasks::One(number) => {
-                let number = self.evaluator.integer(number)?;
-                Ok(self.evaluator.task(number).into_iter().collect())
-            }
-            _ => (0..self.job.tasks())
-                .filter_map(|task| {
-                    self.includes(tasks, task, leader).map(|is_in| is_in.then_some(task)).transpose()
-                })
-                .collect(),
-        }
-    }
-
     /// The processors that run these tasks.
     pub(super) fn processors(&self, tasks: Group) -> Group {
         let mapping = &self.evaluator.scope.mapping;

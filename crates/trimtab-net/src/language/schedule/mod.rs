@@ -5,6 +5,7 @@
 
 mod communication;
 mod deeds;
+mod members;
 mod ops;
 pub(crate) mod step;
 
@@ -16,11 +17,11 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-pub(super) use communication::Pairings;
+pub(super) use members::Shared;
 pub use ops::Ops;
 
 use super::ast::{Binding, Expr, Length, Loop, Name, Period, Statement, StatementKind};
-use super::check::reads_counters;
+use super::check::reads;
 use super::eval::{Evaluator, Scope};
 use super::range::Values;
 use super::source::{Fault, Span};
@@ -53,6 +54,8 @@ enum Frame<'a> {
         variables: usize,
         groups: usize,
     },
+    /// Gives the tasks the same random numbers again, after they took different branches.
+    Rejoin(Rng),
     Emit(Step<'a>),
 }
 
@@ -61,6 +64,8 @@ pub(crate) struct Schedule<'a> {
     processor: Task,
     /// Leaves out the steps that are no operations.
     is_plan: bool,
+    /// Takes only the first of repetitions that are alike.
+    is_abridged: bool,
     evaluator: Evaluator,
     /// Draws the same numbers in every task.
     common_random: Rng,
@@ -85,6 +90,7 @@ impl<'a> Schedule<'a> {
             job,
             processor,
             is_plan: false,
+            is_abridged: false,
             evaluator: Evaluator::new(scope, common_random.u64(..).wrapping_add(processor.into())),
             common_random,
             groups: Vec::new(),
@@ -98,6 +104,10 @@ impl<'a> Schedule<'a> {
 
     pub fn for_plan(job: &'a Job, processor: Task) -> Self {
         Schedule { is_plan: true, ..Schedule::new(job, processor) }
+    }
+
+    pub fn abridged(job: &'a Job, processor: Task) -> Self {
+        Schedule { is_abridged: true, ..Schedule::for_plan(job, processor) }
     }
 
     /// Makes it an error to work out more statements than this.
@@ -118,7 +128,7 @@ impl<'a> Schedule<'a> {
     }
 
     fn emit_times(&mut self, span: Span, count: u64, kind: StepKind<'a>) {
-        match count {
+        match if self.is_abridged { count.min(1) } else { count } {
             0 => {}
             1 => self.emit(span, kind),
             _ => self.emit(span, StepKind::Repeat(count, Arc::new([Step { span, kind }]))),
@@ -175,6 +185,7 @@ impl<'a> Schedule<'a> {
                 self.evaluator.scope.variables.truncate(variables);
                 self.groups.truncate(groups);
             }
+            Frame::Rejoin(random) => self.common_random = random,
             Frame::Emit(step) => self.emit(step.span, step.kind),
         }
         Ok(())
@@ -207,10 +218,18 @@ impl<'a> Schedule<'a> {
                 }
             }
             StatementKind::Each { name, ranges, body } => {
-                let values = self.evaluator.values(ranges)?.into_iter().flatten();
+                let values = self.evaluator.values(ranges)?;
+                let count =
+                    u64::try_from(values.iter().map(Values::remaining).sum::<u128>()).unwrap_or(u64::MAX);
+                let mut values = values.into_iter().flatten();
                 self.unbind_later();
-                self.evaluator.scope.variables.push((*name, 0));
-                self.frames.push(Frame::Each { values, body });
+                if self.is_plan && self.job.program.findings.uniform_loops.contains(&span.offset) {
+                    self.evaluator.scope.variables.push((*name, values.next().unwrap_or(0)));
+                    self.repeat_alike(body, count, span)?;
+                } else {
+                    self.evaluator.scope.variables.push((*name, 0));
+                    self.frames.push(Frame::Each { values, body });
+                }
             }
             StatementKind::Let { bindings, body } => {
                 self.unbind_later();
@@ -218,10 +237,14 @@ impl<'a> Schedule<'a> {
                 self.enter(body);
             }
             StatementKind::If { condition, then, otherwise } => {
-                let branch = if self.evaluator.holds(condition)? { Some(then) } else { otherwise.as_ref() };
+                if self.job.program.findings.forks.contains(&span.offset) {
+                    self.frames.push(Frame::Rejoin(self.common_random.fork()));
+                }
+                let holds = self.evaluator.with(Name::MY_TASK, self.me().into(), |it| it.holds(condition))?;
+                let branch = if holds { Some(then) } else { otherwise.as_ref() };
                 branch.into_iter().for_each(|branch| self.enter(branch));
             }
-            StatementKind::Assert { message, condition } if reads_counters(condition) => {
+            StatementKind::Assert { message, condition } if reads(condition, Name::is_counter) => {
                 self.emit(span, StepKind::Assert(message, condition, Box::new(self.evaluator.scope.clone())));
             }
             StatementKind::Assert { message, condition } => self.evaluator.assert(message, condition)?,
@@ -241,11 +264,10 @@ impl<'a> Schedule<'a> {
         match length {
             Length::Repetitions(count) => {
                 let count = self.count(count)?;
-                let folded = if count < 2 || repetition.varies { None } else { self.fold(body)? };
-                match folded {
-                    Some(steps) if steps.is_empty() => {}
-                    Some(steps) => self.emit(span, StepKind::Repeat(count, steps)),
-                    None => self.frames.push(Frame::Unrolled { body, left: count }),
+                if repetition.varies {
+                    self.frames.push(Frame::Unrolled { body, left: count });
+                } else {
+                    self.repeat_alike(body, count, span)?;
                 }
             }
             Length::Time(period) => {
@@ -264,6 +286,16 @@ impl<'a> Schedule<'a> {
                     }
                 }
             }
+        }
+        Ok(())
+    }
+
+    fn repeat_alike(&mut self, body: &'a Statement, count: u64, span: Span) -> Result<(), Fault> {
+        let count = if self.is_abridged { count.min(1) } else { count };
+        match if count < 2 { None } else { self.fold(body)? } {
+            Some(steps) if steps.is_empty() => {}
+            Some(steps) => self.emit(span, StepKind::Repeat(count, steps)),
+            None => self.frames.push(Frame::Unrolled { body, left: count }),
         }
         Ok(())
     }

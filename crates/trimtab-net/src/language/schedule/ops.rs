@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Schedule;
 use super::step::{Step, StepKind};
-use crate::language::{Error, Job};
-use crate::op::{Op, Task};
+use crate::language::Error;
+use crate::op::Op;
 
 /// How often a plan repeats a timed loop, as the original's interpreter does.
 const TIMED_REPETITIONS: u64 = 3;
@@ -24,7 +24,7 @@ pub struct Ops<'a> {
 
 impl<'a> StepKind<'a> {
     /// A loop's body, and how often a plan repeats it.
-    fn planned_loop(&self) -> Option<(u64, &Arc<[Step<'a>]>)> {
+    pub(crate) fn planned_loop(&self) -> Option<(u64, &Arc<[Step<'a>]>)> {
         match self {
             StepKind::Repeat(count, body) => Some((*count, body)),
             StepKind::Timed { is_warmup, body, .. } => {
@@ -45,8 +45,8 @@ impl<'a> StepKind<'a> {
 }
 
 impl<'a> Ops<'a> {
-    pub(in crate::language) fn new(job: &'a Job, task: Task) -> Self {
-        Ops { schedule: Schedule::for_plan(job, task), loops: Vec::new() }
+    pub(crate) fn new(schedule: Schedule<'a>) -> Self {
+        Ops { schedule, loops: Vec::new() }
     }
 
     fn step(&mut self) -> Option<Result<Step<'a>, Error>> {

@@ -68,6 +68,7 @@ pub(crate) struct Payload {
     pub tag: Tag,
     pub home: Home,
     pub touching: Touching,
+    pub is_counted: bool,
     /// The message starts `offset` bytes past a multiple of this.
     pub alignment: u64,
     pub offset: u64,

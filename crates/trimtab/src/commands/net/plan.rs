@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use trimtab_net::language::Job;
-use trimtab_net::plan::{Event, Plan};
+use trimtab_net::plan::{Event, Plan, ensure_unrollable};
 
 use super::program::ProgramArgs;
 
@@ -23,6 +23,9 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let Some(job) = args.program.job(args.tasks)? else { return Ok(ExitCode::SUCCESS) };
+    if args.json {
+        ensure_unrollable(&job)?;
+    }
     let plan = Plan::of(&job)?;
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {

@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use trimtab_net::model::units::{size, time};
 use trimtab_net::model::{self, Model};
+use trimtab_net::plan::limited_ops;
 use trimtab_net::simulate::{self, Outcome, Settings};
 use trimtab_timeline::paje;
 
@@ -76,7 +77,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     } else {
         let program = ProgramArgs { path: args.input.clone(), arguments: args.arguments.clone() };
         let Some(job) = program.job(args.tasks.unwrap_or(2))? else { return Ok(ExitCode::SUCCESS) };
-        simulate::program(&model, (0..job.tasks()).map(|task| job.ops(task)), settings)?
+        simulate::program(&model, limited_ops(&job)?, settings)?
     };
     outcome.warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
     if let (Some(path), Some(timeline)) = (&args.trace, &outcome.timeline) {
