@@ -10,16 +10,19 @@ use serde_json::Value;
 use testkit::cost_model::{CLUSTERS, calibration, fit, held_out_error, simgrid_error};
 
 use super::Args;
-use super::stats::verdict;
+use super::stats::{median, verdict};
 
 const LINK_BITS_PER_S: f64 = 100e6;
 /// With TCP timestamps, a frame of 1514 bytes carries 1448.
 const PAYLOAD_SHARE: f64 = 1448.0 / 1514.0;
 const ADDRESSES: [&str; 2] = ["10.213.0.1", "10.213.0.2"];
 
-/// Each program, its tasks and its options. Floods are shortened to suit the slow link.
-const PROGRAMS: [(&str, &str, &[&str]); 3] =
-    [("burst", "2", &[]), ("burst-32k", "2", &["--reps", "2"]), ("contention", "4", &["--floods", "100"])];
+/// Each program, its tasks, its options and how often it is run. Floods are shortened to suit the slow link.
+const PROGRAMS: [(&str, &str, &[&str], usize); 3] = [
+    ("burst", "2", &[], 9),
+    ("burst-32k", "2", &["--reps", "2"], 3),
+    ("contention", "4", &["--floods", "100"], 3),
+];
 
 fn row(work: &str, result: &str, target: &str, met: bool) -> String {
     format!("| {work} | {result} | {target} | {} |\n", verdict(met))
@@ -158,16 +161,21 @@ fn shaped_link(trimtab: &Path, folder: &Path) -> Result<String> {
         let error = bits_per_s / (LINK_BITS_PER_S * share) - 1.0;
         rows += &error_row(&format!("Shaped link, bandwidth against {against}"), error, 0.05);
     }
-    for (program, tasks, options) in PROGRAMS {
+    for (program, tasks, options, runs) in PROGRAMS {
         let words = format!("run {program} --tasks {tasks} --trace real.paje");
-        output(link.net(trimtab, folder, &words).arg("--").args(options))?;
-        let real = trimtab_timeline::load(&folder.join("real.paje"))?;
-        let messages = || real.links().iter().flat_map(|track| &track.items);
-        let first_s = messages().map(|message| message.start.0).fold(f64::INFINITY, f64::min);
-        let real_s = messages().map(|message| message.end.0).fold(first_s, f64::max) - first_s;
+        let time = |_| {
+            output(link.net(trimtab, folder, &words).arg("--").args(options))?;
+            let real = trimtab_timeline::load(&folder.join("real.paje"))?;
+            let messages = || real.links().iter().flat_map(|track| &track.items);
+            let first_s = messages().map(|message| message.start.0).fold(f64::INFINITY, f64::min);
+            Ok(messages().map(|message| message.end.0).fold(first_s, f64::max) - first_s)
+        };
+        let real_s = median(&(0..runs).map(time).collect::<Result<Vec<_>>>()?);
         let words = format!("net simulate link.json {program} --tasks {tasks} --hosts 2 --json --");
         let predicted = json(Command::new(trimtab).current_dir(folder).args(words.split(' ')).args(options))?;
-        let work = format!("Shaped link, predicted time of `{program}` against the measured {real_s:.3} s");
+        let work = format!(
+            "Shaped link, predicted time of `{program}` against the measured {real_s:.3} s (median of {runs})"
+        );
         rows += &error_row(&work, number(&predicted, "predicted_s")? / real_s - 1.0, 0.15);
     }
     Ok(rows)

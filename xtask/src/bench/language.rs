@@ -1,4 +1,4 @@
-//! The benchmark language: its ping-pong over MPI against the same loop in C.
+//! The benchmark language: its ping-pong over MPI against the same loop in C, and the original's programs.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
+use testkit::language::{Case, SELF_CHECKS, SOURCE, Sends, examples_planned, self_checks};
 use testkit::mpi::{Mpi, confine};
 
 use super::Args;
@@ -48,7 +49,36 @@ pub fn measure(args: &Args) -> Result<String> {
         }
     }
     Ok(format!(
-        "{table}\nMeasured round trips in shared memory, a rank to a core: medians of {repeats} alternating runs.\n"
+        "{table}\nMeasured round trips in shared memory, a rank to a core: medians of {repeats} alternating runs.\n\n{}",
+        conformance(&trimtab)?
+    ))
+}
+
+fn conformance(trimtab: &Path) -> Result<String> {
+    if std::env::var_os(SOURCE).is_none() {
+        return Ok(format!("The original's programs were not compared, since `{SOURCE}` was not set.\n"));
+    }
+    let mut table = "| The original's | Measured | Target: all |\n|---|--:|---|\n".to_owned();
+    let mut row = |work: &str, found: usize, all: usize| {
+        writeln!(table, "| {work} | {found} of {all} | {} |", verdict(found == all))
+    };
+    let examples = examples_planned(trimtab);
+    row("Examples that plan", examples.iter().filter(|(_, plans)| *plans).count(), examples.len())?;
+    for (tasks, checks) in SELF_CHECKS {
+        row(&format!("Self-checks that pass at {tasks} tasks"), self_checks(trimtab, tasks).0, checks)?;
+    }
+    let cases: Vec<_> = Case::all().into_iter().map(|case| (case.planned(trimtab), case)).collect();
+    let counts =
+        |sends: &Sends| sends.iter().map(|&[from, to, count, _]| [from, to, count]).collect::<Vec<_>>();
+    let equal_counts = cases.iter().filter(|(ours, case)| counts(ours) == counts(&case.sends)).count();
+    let (equal, others): (Vec<_>, Vec<_>) = cases.iter().partition(|(ours, case)| *ours == case.sends);
+    row("Recorded cases with equal message counts", equal_counts, cases.len())?;
+    row("Recorded cases with equal bytes too", equal.len(), cases.len())?;
+    let explained = others.iter().filter(|(ours, case)| *ours == case.true_sends()).count();
+    Ok(format!(
+        "{table}\nIn {explained} of the {} cases whose bytes differ, the original's interpreter keeps a loop's first \
+         message size throughout, and `net plan` gives the sizes that the program states.\n",
+        others.len()
     ))
 }
 

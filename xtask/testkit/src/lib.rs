@@ -4,6 +4,7 @@
 pub mod agent;
 pub mod cost_model;
 pub mod guest;
+pub mod language;
 pub mod mpi;
 mod programs;
 mod ran;

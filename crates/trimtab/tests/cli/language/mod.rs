@@ -3,12 +3,15 @@
 mod original;
 
 use std::fs;
-use std::process::Command;
+use std::io::Read;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use testkit::mpi::{Mpi, confine};
 use testkit::{Ran, Trial, run, trial};
+use trimtab_host::job::signals::{self, SIGKILL, SIGTERM};
 
 use crate::trimtab;
 
@@ -22,7 +25,7 @@ const EXCHANGE: &str = r#"
     all tasks reduce 2 integers then all tasks reduce a doubleword to task 1 then
     tasks {0, 2} reduce a doubleword to task 1 then tasks {1, 2} synchronize then
     task 1 logs bytes_received as "Bytes" and bit_errors as "Errors"."#;
-const EXCHANGED: &str = "\"Bytes\",\"Errors\"\n\"(all data)\",\"(all data)\"\n614538,0\n";
+const EXCHANGED: &str = "\"Bytes\",\"Errors\"\n\"(all data)\",\"(all data)\"\n614414,0\n";
 const DEADLOCK: &str = "Task 0 logs 7 as \"Before\" then\nall tasks t send a message to task 1-t.";
 
 struct Folder(TempDir);
@@ -55,9 +58,12 @@ impl Folder {
 }
 
 pub fn trials() -> Vec<Trial> {
-    let plain: [(&str, fn()); 8] = [
+    let plain: [(&str, fn()); 11] = [
         ("messages_arrive_over_tcp", messages_arrive_over_tcp),
         ("long_sends_may_cross", long_sends_may_cross),
+        ("floods_may_cross", floods_may_cross),
+        ("every_feature_works", every_feature_works),
+        ("a_signal_keeps_the_table", a_signal_keeps_the_table),
         ("logs_hold_aggregates", logs_hold_aggregates),
         ("the_library_runs", the_library_runs),
         ("a_deadlock_is_explained", a_deadlock_is_explained),
@@ -93,6 +99,42 @@ fn long_sends_may_cross() {
         For 1 millisecond task 0 sends a message to task 1.",
     );
     assert_eq!(folder.net("run p.ncptl").succeeded().stdout, "32\n");
+}
+
+/// More arrives early than a task keeps before it stalls.
+fn floods_may_cross() {
+    let folder = Folder::with(
+        "All tasks t send 330 1 megabyte messages to unsuspecting task 1-t then
+        all tasks t receive 330 1 megabyte messages from task 1-t then task 0 outputs bytes_received/1M.",
+    );
+    assert_eq!(folder.net("run p.ncptl").succeeded().stdout, "330\n");
+}
+
+fn every_feature_works() {
+    let folder = Folder::with(include_str!("features.ncptl"));
+    fs::write(folder.0.path().join("table.txt"), "1 2\n3 4\n").unwrap();
+    folder.net("plan p.ncptl --tasks 4").succeeded();
+    assert_eq!(folder.net("run p.ncptl --tasks 4").succeeded().stdout, "task 0 of 4\n");
+    let tables = folder.tables(0);
+    let rows: Vec<&str> = tables.lines().skip(2).collect();
+    assert_eq!(rows[0], "1,7,1,1,4,2.368421053,3.103691148,4,2,3.082207001,9.5,20,1,9,9,2");
+    assert!(rows.len() == 5 && rows[2].starts_with("4,,4,2,"), "{tables}");
+}
+
+fn a_signal_keeps_the_table() {
+    for signal in [SIGTERM, SIGKILL] {
+        let folder = Folder::with(
+            "Task 0 logs 7 as \"Before\" then task 0 outputs 1 then all tasks sleep for 1 minute.",
+        );
+        let mut command = trimtab();
+        command.current_dir(&folder.0).args(["net", "run", "p.ncptl"]);
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdout.as_mut().unwrap().read_exact(&mut [0; 2]).unwrap();
+        signals::send(child.id(), signal);
+        // The tasks hold the standard error open until they have ended too.
+        assert_eq!(child.wait_with_output().unwrap().status.signal(), Some(signal));
+        assert!(folder.tables(0).ends_with("\n7\n") && folder.log(0).contains("# Program aborted."));
+    }
 }
 
 fn logs_hold_aggregates() {

@@ -1,79 +1,129 @@
-//! The original's own programs, from the checkout that `NCPTL_SOURCE` names.
+//! Comparisons with the original: its recorded sends, and its own programs where `NCPTL_SOURCE` names them.
 
-use std::fs;
-use std::path::PathBuf;
+use std::path::Path;
 
-use serde::Deserialize;
-use tempfile::TempDir;
-use testkit::{Need, Trial, run, shared_data, trial};
-use trimtab_net::language::Program;
-use trimtab_net::plan::Plan;
+use testkit::language::{Case, SELF_CHECKS, SOURCE, examples_planned, planned_sends, self_checks};
+use testkit::{Need, Trial, trial};
 
-use crate::trimtab;
+use super::Folder;
 
-const SOURCE: &str = "NCPTL_SOURCE";
-
-#[derive(Deserialize)]
-struct Case {
-    program: String,
-    tasks: u32,
-    args: Vec<String>,
-    /// From, to, messages and bytes.
-    sends: Vec<[u64; 4]>,
-}
-
-fn source(path: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os(SOURCE).unwrap()).join(path)
+fn binary() -> &'static Path {
+    Path::new(env!("CARGO_BIN_EXE_trimtab"))
 }
 
 pub fn trials() -> Vec<Trial> {
     let need = Need::Variable(SOURCE);
     vec![
-        trial("language::original::examples_parse", &[need], || {
-            let files = fs::read_dir(source("examples")).unwrap().map(|entry| entry.unwrap().path());
-            let programs = files.filter(|path| path.extension().is_some_and(|it| it == "ncptl"));
-            assert_eq!(programs.map(|path| Program::load(path).unwrap()).collect::<Vec<_>>().len(), 31);
+        trial("language::original::examples_plan", &[need], || {
+            let examples = examples_planned(binary());
+            assert!(examples.len() == 31 && examples.iter().all(|(_, plans)| *plans), "{examples:?}");
         }),
         trial("language::original::self_checks_pass", &[need], || {
-            for (tasks, passes) in [("4", 182), ("8", 194)] {
-                let (folder, program) = (TempDir::new().unwrap(), source("tests/regresstest.ncptl"));
-                let ran =
-                    run(trimtab().current_dir(&folder).args(["net", "run", "--tasks", tasks]).arg(program));
-                let output = ran.succeeded().stdout;
-                assert_eq!((output.matches("PASS").count(), output.matches("FAIL").count()), (passes, 0));
+            for (tasks, passes) in SELF_CHECKS {
+                assert_eq!(self_checks(binary(), tasks), (passes, 0));
             }
         }),
-        trial("language::original::sends_match_the_reference", &[need, Need::SharedData], sends_match),
+        trial("language::original::sends_match_the_reference", &[need, Need::SharedData], || {
+            for case in Case::all() {
+                assert_eq!(
+                    case.planned(binary()),
+                    case.true_sends(),
+                    "{}, {} tasks",
+                    case.program,
+                    case.tasks
+                );
+            }
+        }),
+        trial("language::original::like_patterns_send_alike", &[Need::SharedData], like_patterns_send_alike),
     ]
 }
 
-/// The bytes that a program sends, worked out from its text, where the reference has others.
-///
-/// The original's interpreter keeps the first value of a size such as `n byte` for all later values of `n`.
-fn true_bytes(program: &str, from: u64) -> Option<u64> {
-    match (program, from) {
-        ("latency" | "latency-all", _) => Some(2 * 127),
-        ("osu_latency", _) => Some(3 * ((8 << 20) - 1)),
-        ("throughput", 0) => Some(4 * 127),
-        // Four sizes, five repetitions, 64 bytes each time: four times out and once back.
-        ("fixedvol", 0) => Some(4 * 5 * 64 * 4),
-        ("fixedvol", 1) => Some(4 * 5 * 64),
-        _ => None,
-    }
-}
+/// Our own programs for the patterns of the reference, each with its first size if `SIZE` varies.
+const PATTERNS: [(&str, &str, &str); 12] = [
+    (
+        "all-alignments",
+        "",
+        "for each i in {0, 4, ..., 16} for each j in {0, 4, ..., 16} for 2 repetitions plus 1 warmup repetition
+           for each t in {0, 1} task t sends a 1M byte i byte misaligned message to task 1 - t",
+    ),
+    (
+        "butterfly",
+        "",
+        "for each stage in {0, ..., bits(num_tasks) - 2} {
+           all tasks t asynchronously send 2 1K byte messages to task t xor 2**stage then all tasks await completion }",
+    ),
+    (
+        "contention",
+        "",
+        "for each pairs in {1, ..., num_tasks/2}
+           tasks t such that t < pairs send 2 1 megabyte messages to task t + num_tasks/2",
+    ),
+    (
+        "fixedvol",
+        "64",
+        "for each size in {64, 32, 16, ..., 8} {
+           for 20 repetitions task 0 sends 64/size SIZE byte messages to task 1 then
+           task 1 sends 5*64/size SIZE byte messages to task 0 then task 1 sends 3 messages to task 0 }",
+    ),
+    (
+        "hotpotato",
+        "",
+        "for each ring in {2, ..., num_tasks} for 2 repetitions plus 5 warmup repetitions
+           for each t in {1, ..., ring} task t - 1 sends a message to task t mod ring",
+    ),
+    (
+        "latency",
+        "0",
+        "for each size in {0}, {1, 2, 4, ..., 64} for each t in {0, 1} task t sends 2 SIZE byte messages to task 1 - t",
+    ),
+    (
+        "latency-all",
+        "0",
+        "for each size in {0}, {1, 2, 4, ..., 64} for each side in {0, 1}
+           tasks t such that t mod 2 = side send 2 SIZE byte messages to task t xor 1",
+    ),
+    (
+        "osu_latency",
+        "0",
+        "for each size in {0}, {1, 2, 4, ..., 4M} for each t in {0, 1} task t sends 3 SIZE byte messages to task 1 - t",
+    ),
+    (
+        "pipeline",
+        "",
+        "for 2 repetitions { all tasks t send 3 1K byte messages to task t + 1 then
+           task num_tasks - 1 sends a message to task 0 }",
+    ),
+    (
+        "ringtest",
+        "",
+        "all tasks t send 5 messages to unsuspecting task t xor 1 then all tasks t receive 5 messages from task t xor 1",
+    ),
+    (
+        "sync-vs-async",
+        "",
+        "for each last in {1, ..., num_tasks - 1} task 0 sends 4 1M byte messages to tasks t such that t is in [1, last]",
+    ),
+    (
+        "throughput",
+        "1",
+        "for each size in {1, 2, 4, ..., 64} for 2 repetitions {
+           task 0 sends 2 SIZE byte messages to task 1 then task 1 sends a word sized message to task 0 }",
+    ),
+];
 
-fn sends_match() {
-    let cases = fs::read_to_string(shared_data().join("ncptl/reference-sends.jsonl")).unwrap();
-    for line in cases.lines() {
-        let Case { program, tasks, args, mut sends } = serde_json::from_str(line).unwrap();
-        let job =
-            Program::load(source(&format!("examples/{program}.ncptl"))).unwrap().job(tasks, &args).unwrap();
-        let plan = Plan::of(&job).unwrap();
-        let planned =
-            plan.traffic.iter().map(|(pair, sum)| [pair.0.into(), pair.1.into(), sum.0, sum.1 as u64]);
-        sends
-            .iter_mut()
-            .for_each(|[from, _, _, bytes]| *bytes = true_bytes(&program, *from).unwrap_or(*bytes));
-        assert_eq!((planned.collect::<Vec<_>>(), plan.problems()), (sends, None), "{program}, {tasks} tasks");
+/// Also shows why the reference has other bytes: they are what a program sends if it keeps its first size.
+fn like_patterns_send_alike() {
+    let cases = Case::all();
+    for (name, first_size, text) in PATTERNS {
+        let cases: Vec<&Case> = cases.iter().filter(|case| case.program == name).collect();
+        assert!(!cases.is_empty(), "{name}");
+        for case in cases {
+            let planned = |size| {
+                let folder = Folder::with(text.replace("SIZE", size));
+                planned_sends(binary(), &folder.0.path().join("p.ncptl"), case.tasks, &[])
+            };
+            assert_eq!(planned("size"), case.true_sends(), "{name}, {} tasks", case.tasks);
+            assert_eq!(planned(first_size), case.sends, "{name}, {} tasks", case.tasks);
+        }
     }
 }
