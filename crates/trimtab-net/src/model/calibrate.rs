@@ -22,7 +22,7 @@ const PING_BYTES: u64 = 8;
 const BURST_BYTES: u64 = 32;
 const BURST_MESSAGES: u64 = 64;
 const BURSTS: usize = 16;
-const MOST_PINGS: usize = 2000;
+const MOST_PINGS: f64 = 100.0;
 /// On a fast network more visits to a size only make the file larger.
 const MOST_VISITS: usize = 100;
 /// Small messages are quick to measure and scatter the most, so a round visits their sizes this often.
@@ -114,6 +114,12 @@ fn sizes(max_bytes: u64) -> Vec<u64> {
     let mut sizes: Vec<u64> = steps.take_while(|&bytes| bytes > 0).collect();
     sizes.dedup();
     sizes
+}
+
+/// Keeps the first of each slot of time. Otherwise a moment's lull in a flow, which lets many quick pings through,
+/// would outvote all the slow ones.
+pub(super) fn thin_out<T>(pings: &mut Vec<T>, slot_s: f64, start_s: impl Fn(&T) -> f64) {
+    pings.dedup_by_key(|ping| (start_s(ping) / slot_s) as u64);
 }
 
 /// Sleeping would cool the caches, so short pauses only yield.
@@ -302,7 +308,8 @@ impl Bench<'_> {
             }
         }
         pings.retain(|ping| ping.start_s < end_s);
-        self.measurements.extend(pings.iter().step_by(pings.len() / MOST_PINGS + 1));
+        thin_out(&mut pings, seconds / MOST_PINGS, |ping| ping.start_s);
+        self.measurements.extend(pings);
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
-use super::calibrate::{Settings, measure, write};
+use super::calibrate::{Settings, measure, thin_out, write};
 use super::{Samples, fit, read};
 use crate::op::{Tag, Task};
 use crate::transport::{Buffer, Error, Transport};
@@ -50,6 +50,15 @@ impl Transport for Channels {
         done.extend(self.sent.drain(..).map(Buffer::from));
         Ok(())
     }
+}
+
+#[test]
+fn a_lull_in_a_flow_does_not_hide_its_disturbance() {
+    // Each ping's start and duration in microseconds: 200 quick ones, and then 60 that queue.
+    let quick = (0..200).map(|place| (place * 50, 50));
+    let mut pings: Vec<(u32, u32)> = quick.chain((1..=60).map(|place| (place * 10_000, 10_000))).collect();
+    thin_out(&mut pings, 6000.0, |ping| ping.0.into());
+    assert_eq!([50, 10_000].map(|length| pings.iter().filter(|ping| ping.1 == length).count()), [2, 59]);
 }
 
 #[test]
