@@ -21,10 +21,11 @@ const MAX_SHARED_ITEMS: usize = 1 << 22;
 
 /// The address of a description in the syntax tree, and the values that its meaning depends on.
 type Occasion = (usize, Vec<i64>);
+type ByOccasion<T> = HashMap<Occasion, Arc<[T]>>;
 
 /// Answers by occasion, and their total size.
 #[derive(Debug, Default)]
-struct Answers<T>(Mutex<(HashMap<Occasion, Arc<[T]>>, usize)>);
+struct Answers<T>(Mutex<(ByOccasion<T>, usize)>);
 
 #[derive(Debug, Default)]
 pub(in crate::language) struct Shared {
