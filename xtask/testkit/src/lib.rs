@@ -5,6 +5,7 @@ pub mod agent;
 pub mod cost_model;
 pub mod fleet;
 pub mod guest;
+pub mod language;
 pub mod mpi;
 mod programs;
 pub mod prometheus;
