@@ -33,5 +33,7 @@ for kind in "${kinds[@]}"; do
 done
 
 echo "== cargo package"
-cargo package --quiet --locked --allow-dirty --workspace --exclude xtask --exclude testkit --exclude trimtab-pool-bench
+# The packed crates lack the workspace's profile. With this they reuse its builds of their dependencies.
+CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0 cargo package --quiet --locked --allow-dirty --workspace \
+    --exclude xtask --exclude testkit --exclude trimtab-pool-bench
 echo "== every check passed"

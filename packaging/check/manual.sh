@@ -67,7 +67,7 @@ grep -qx trimtab-agent-reload pages || fail "--help was not followed to the subc
 for shell in bash fish zsh; do
     # "dem" would have two completions if the hidden demo-job were offered.
     for case in 'dem:demo' 'agent rel:reload' 'run --obs:--observe'; do
-        got=$("${shell}_completes" "trimtab ${case%:*}")
+        got=$("${shell}_completes" "trimtab ${case%:*}" 2>&1)
         [ "$got" = "${case#*:}" ] || fail "$shell completes 'trimtab ${case%:*}' with '$got'"
     done
 done

@@ -7,6 +7,7 @@ Name: trimtab
 Version: %{trimtab_version}
 Release: 1
 Summary: Self-tuning runtime for Linux compute nodes
+Group: Applications/System
 License: MIT OR Apache-2.0
 # The scratch disk of `trimtab demo`.
 Requires: e2fsprogs

@@ -40,7 +40,12 @@ pub fn completions(args: &CompletionsArgs) -> Result<ExitCode> {
     // The generator panics when a write fails, as on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut without_hidden(Cli::command()), "trimtab", &mut script);
-    io::stdout().write_all(&script)?;
+    let mut script = String::from_utf8(script)?;
+    if shell == clap_complete::Shell::Fish {
+        // `trace dump` has the flag -?, which fish would take for a wildcard.
+        script = script.replace(" -s ? ", " -s '?' ");
+    }
+    io::stdout().write_all(script.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 
