@@ -2,6 +2,7 @@
 # boot.sh CGROUP KNOB: inside sandbox.sh, becomes systemd, with only its journal and D-Bus.
 # Its root is the v2 cgroup CGROUP. The machine's sysctls and devices are read-only, but for the file KNOB in /sys.
 set -euo pipefail
+[ "$0" = /run/check/boot.sh ] || { echo "boot.sh changes the system, so only sandbox.sh may run it" >&2 && exit 2; }
 
 if [ $# = 2 ]; then
     echo $$ >"$1/cgroup.procs"

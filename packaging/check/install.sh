@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # install.sh KIND: inside sandbox.sh, installs trimtab from /var/tmp in one way, and uses it.
 set -euo pipefail
+[ "$0" = /run/check/install.sh ] || { echo "install.sh changes the system, so only sandbox.sh may run it" >&2 && exit 2; }
 cd
 
 # As docs/install.md says.
