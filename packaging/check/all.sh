@@ -33,7 +33,10 @@ for kind in "${kinds[@]}"; do
 done
 
 echo "== cargo package"
-# The packed crates lack the workspace's profile. With this they reuse its builds of their dependencies.
-CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0 cargo package --quiet --locked --allow-dirty --workspace \
-    --exclude xtask --exclude testkit --exclude trimtab-pool-bench
+# Cargo unpacks a crate's siblings once for each target folder, and would verify against stale ones ever after.
+# So the folder is new, and the link and the variables let it reuse the workspace's builds of other crates.
+mkdir -p target/debug "$work/crates"
+ln -s "$PWD/target/debug" "$work/crates/debug"
+CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0 cargo package --locked --allow-dirty --target-dir "$work/crates" \
+    --workspace --exclude xtask --exclude testkit --exclude trimtab-pool-bench
 echo "== every check passed"
