@@ -7,6 +7,7 @@ pub mod fleet;
 pub mod guest;
 pub mod language;
 pub mod mpi;
+pub mod packages;
 mod programs;
 pub mod prometheus;
 mod ran;

@@ -7,6 +7,7 @@ mod cpu_flags;
 mod demo;
 mod doctor;
 mod fleet;
+mod manual;
 mod memory;
 mod model;
 mod net;
@@ -68,6 +69,10 @@ pub enum Command {
     /// Record, print, convert and view timelines.
     #[command(subcommand)]
     Trace(trace::Command),
+    /// Print the script with which a shell completes trimtab's commands.
+    Completions(manual::CompletionsArgs),
+    /// Write a man page for every command.
+    Man(manual::ManArgs),
 }
 
 impl Command {
@@ -91,6 +96,8 @@ impl Command {
             Command::Fleet(command) => command.run(),
             Command::Net(command) => command.run(),
             Command::Trace(command) => command.run(),
+            Command::Completions(args) => manual::completions(&args),
+            Command::Man(args) => manual::man(&args),
         }
     }
 }

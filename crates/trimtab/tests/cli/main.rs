@@ -8,6 +8,7 @@ mod kernel;
 mod language;
 mod learning;
 mod memory;
+mod packages;
 mod replay;
 mod running;
 mod sweeping;
@@ -33,6 +34,7 @@ fn main() -> ExitCode {
         kernel::trials(),
         learning::trials(),
         memory::trials(),
+        packages::trials(),
         running::trials(),
         cost_model::trials(),
         language::trials(),

@@ -12,6 +12,7 @@ mod restoring;
 mod sensing;
 mod slurm;
 mod stalling;
+mod systemd;
 mod tuning;
 
 /// The tests spend their time waiting on throttled disks.
@@ -20,6 +21,7 @@ const AT_ONCE: usize = 5;
 fn main() -> std::process::ExitCode {
     let trials = [
         guests::trials(),
+        systemd::trials(),
         agent::trials(),
         slurm::trials(),
         nfs::trials(),
