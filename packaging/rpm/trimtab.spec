@@ -31,6 +31,9 @@ if [ "$1" -eq 0 ]; then
     if [ -d /run/systemd/system ]; then
         systemctl stop trimtab-agent.service || :
     fi
+    if grep -qs '^[^#]*/usr/share/trimtab/slurm/' /etc/slurm/slurm.conf; then
+        echo "trimtab: slurm.conf names scripts that this removes, and Slurm drains a node that lacks them" >&2
+    fi
     # The last chance to undo what a dead run left.
     /usr/bin/trimtab restore >/dev/null || :
 fi

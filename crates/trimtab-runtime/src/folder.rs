@@ -51,12 +51,17 @@ pub fn of_slurm_job(job: u32, places: &[PathBuf]) -> Result<Vec<(PathBuf, Summar
     let inside =
         |place: &PathBuf| fs::read_dir(place).into_iter().flatten().flatten().map(|entry| entry.path());
     let suffix = job_suffix(job);
-    let is_its = |path: &PathBuf| path.as_os_str().as_encoded_bytes().ends_with(suffix.as_bytes());
+    // The name of a folder that trimtab chose tells its job, which spares reading thousands of others.
+    let is_its = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        name.ends_with(&suffix) || (!name.contains("Z-") && path.join(SUMMARY).exists())
+    };
     let near: Vec<PathBuf> = places.iter().flat_map(inside).collect();
     let (mut runs, mut failure) = (Vec::new(), None);
-    for place in near.iter().cloned().chain(near.iter().flat_map(inside)).filter(is_its) {
+    for place in places.iter().chain(&near).cloned().chain(near.iter().flat_map(inside)).filter(is_its) {
         match read(&place) {
-            Ok(summary) => runs.push((place, summary)),
+            Ok(summary) if summary.slurm_job == Some(job) => runs.push((place, summary)),
+            Ok(_) => {}
             Err(error) => failure = Some(error),
         }
     }

@@ -71,6 +71,8 @@ pub struct Plan {
     pub among_tasks: bool,
     /// The job spans nodes, which make their trials at the same times.
     pub among_nodes: bool,
+    /// This very command runs on each of them.
+    pub on_each_node: bool,
     /// Arbitrate with the other jobs that the agent tunes.
     pub among_jobs: bool,
 }
@@ -180,8 +182,9 @@ impl Plan {
     /// Settles who tunes the job, and its place under Slurm.
     pub(crate) fn with_tuner(mut self, warn: Warn) -> Plan {
         self.slurm_job = std::env::var("SLURM_JOB_ID").ok().and_then(|id| id.parse().ok());
-        (self.among_tasks, self.among_nodes) =
-            (client::step_has_several("TASKS"), client::step_has_several("NODES"));
+        (self.among_tasks, self.on_each_node) =
+            (client::slurm_has_several("STEP_NUM_TASKS"), client::slurm_has_several("STEP_NUM_NODES"));
+        self.among_nodes = self.on_each_node || client::slurm_has_several("JOB_NUM_NODES");
         self.agent = (!self.alone).then(|| client::offered(warn)).flatten();
         let needs_own = self.raw.is_some()
             || self.readahead.record.is_some()

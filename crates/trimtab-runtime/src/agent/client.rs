@@ -42,7 +42,7 @@ pub fn socket() -> Option<PathBuf> {
 /// The socket of an agent that would tune for this process. Root needs none, unless one is named or srun has
 /// started several tasks, which are to share a controller.
 pub(crate) fn offered(warn: Warn) -> Option<PathBuf> {
-    let wanted = !trimtab_host::is_root() || named_socket().is_some() || step_has_several("TASKS");
+    let wanted = !trimtab_host::is_root() || named_socket().is_some() || slurm_has_several("STEP_NUM_TASKS");
     let socket = socket().filter(|socket| wanted && (named_socket().is_some() || socket.exists()))?;
     connect(&socket)
         .inspect_err(|error| warn(&format!("this run has only your own rights: {error}")))
@@ -50,10 +50,9 @@ pub(crate) fn offered(warn: Warn) -> Option<PathBuf> {
     Some(socket)
 }
 
-/// Whether srun started this process as one of several `TASKS`, or on one of several `NODES`.
-pub(crate) fn step_has_several(what: &str) -> bool {
-    let count =
-        std::env::var(format!("SLURM_STEP_NUM_{what}")).ok().and_then(|text| text.parse::<u32>().ok());
+/// Whether the variable `SLURM_{what}` counts more than one.
+pub(crate) fn slurm_has_several(what: &str) -> bool {
+    let count = std::env::var(format!("SLURM_{what}")).ok().and_then(|text| text.parse::<u32>().ok());
     count.is_some_and(|count| count > 1)
 }
 

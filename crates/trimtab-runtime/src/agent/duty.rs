@@ -8,6 +8,7 @@ use trimtab_control::Goal;
 use trimtab_host::{Target, Tree};
 
 use super::admit::{self, Job};
+use super::log;
 use super::policy::{Policy, Service, Which};
 use super::protocol::Terms;
 use super::slurm::{self, Allocation, Facts, Lookup, Wish};
@@ -93,20 +94,28 @@ fn slurm_job(policy: &Policy, allocation: &Allocation) -> Result<Job, Idle> {
     };
     facts.partition = facts.partition.or_else(|| allocation.partition.clone());
     let comment = facts.comment.as_ref().or(allocation.comment.as_ref());
-    // A wish that cannot be read may have been to opt out.
-    let wish = comment
-        .map_or(Ok(None), |comment| Wish::in_comment(comment))
-        .map_err(|cause| Idle::Over(Some(cause)))?;
-    let terms = match wish.unwrap_or_else(|| policy.slurm.default_wish(facts.partition.as_deref())) {
-        Wish::Off => return Err(Idle::Over(None)),
-        Wish::Observe => Terms {
-            goal: policy.goals.first().copied().unwrap_or_default(),
-            observe: true,
-            ..Terms::default()
-        },
-        Wish::Tune { goal, max_slowdown } => terms(goal, max_slowdown, false),
+    let goal = [policy.slurm.goal]
+        .into_iter()
+        .chain(policy.goals.iter().copied())
+        .find(|goal| policy.goals.contains(goal));
+    let observing = Terms { goal: goal.unwrap_or_default(), observe: true, ..Terms::default() };
+    let plan_for = |terms: &Terms| admit::plan(policy, terms).map_err(|rejection| rejection.cause);
+    let wish = comment.map_or(Ok(None), |comment| Wish::in_comment(comment));
+    let wished = match wish
+        .map(|wish| wish.unwrap_or_else(|| policy.slurm.default_wish(facts.partition.as_deref())))
+    {
+        Ok(Wish::Off) => return Err(Idle::Over(None)),
+        Ok(Wish::Observe) => plan_for(&observing),
+        Ok(Wish::Tune { goal, max_slowdown }) => plan_for(&terms(goal, max_slowdown, false)),
+        Err(cause) => Err(cause),
     };
-    let plan = admit::plan(policy, &terms).map_err(|rejection| Idle::Over(Some(rejection.cause)))?;
+    // A wish that cannot be read may have been to opt out, so nothing is changed. The report tells its user why.
+    let observed = |cause: String| {
+        log(format_args!("Slurm job {} is not tuned: {cause}", allocation.job));
+        warnings.push(format!("the job was only observed: {cause}"));
+        plan_for(&observing)
+    };
+    let plan = wished.or_else(observed).map_err(|cause| Idle::Over(Some(cause)))?;
     let target = Target::SlurmJob(allocation.job).owned_by(allocation.uid);
     let mut job = Job { plan, command: Vec::new(), target, warnings };
     job.under_slurm(policy, allocation.job, &facts);

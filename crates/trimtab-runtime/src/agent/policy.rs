@@ -311,10 +311,17 @@ impl Policy {
         if self.is_from_file { Policy::of_file(path) } else { Policy::load(path) }
     }
 
-    /// What is no mistake yet, since a filesystem may be mounted later.
+    /// What may well be a mistake, and need not be.
     pub fn doubts(&self) -> Vec<String> {
         let absent = self.only.iter().filter(|path| !path.0.exists());
-        absent.map(|path| format!("{} under `only` does not exist at present", path.0.display())).collect()
+        let mut doubts: Vec<String> = absent
+            .map(|path| format!("{} under `only` does not exist at present", path.0.display()))
+            .collect();
+        let mut goals = self.services.iter().map(|service| service.goal).chain([self.slurm.goal]);
+        if goals.any(|goal| goal != Goal::Time) && !self.cpu.knobs.contains(&Knob::FreqMhz) {
+            doubts.push("without \"freq_mhz\" in the `knobs` of [cpu], only jobs that report their progress can save energy".into());
+        }
+        doubts
     }
 
     fn of_file(path: &Path) -> Result<Policy> {
@@ -343,6 +350,14 @@ impl Policy {
 
     /// The jobs that the policy itself asks for must keep within it.
     fn check_own_jobs(&self, tables: &Tables) -> Result<(), (usize, String)> {
+        let mut partitions = self.slurm.partitions.iter().chain(&self.slurm.observe_partitions);
+        let in_slurm =
+            |cause: &str| Err((tables.slurm.as_ref().map_or(0, |table| table.span().start), cause.into()));
+        if partitions.any(|name| name.contains(',')) {
+            return in_slurm("in [slurm], each partition is a string of its own, as in [\"batch\", \"gpu\"]");
+        } else if self.slurm.race_share.0 > 1.0 {
+            return in_slurm("in [slurm], race_share is above 100%");
+        }
         let services = self.services.iter().zip(&tables.service);
         let services = services.map(|(service, table)| (service.goal, service.max_slowdown, table));
         let slurm = tables.slurm.iter().filter(|_| !self.slurm.partitions.is_empty());

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use trimtab_host::At;
 
+use super::log;
 use super::policy::Results;
 use crate::folder::{self, Files};
 use crate::{Result, stall};
@@ -20,15 +21,21 @@ pub fn keep(rules: &Results, files: &Files, uid: u32, gid: u32) -> Result<()> {
     let node = rules.folder.0.join(&files.summary.node);
     let job = files.summary.slurm_job.map(folder::job_suffix).unwrap_or_default();
     let place = node.join(format!("{}-uid{uid}{job}", folder::name(jiff::Timestamp::now())));
-    stall::guarded_report(|| {
+    let closed = stall::guarded_report(|| {
         DirBuilder::new().recursive(true).mode(0o755).create(&node).at(&node)?;
         DirBuilder::new().mode(0o700).create(&place).at(&place)?;
         let written = files.write(&place);
-        // Root may be squashed on a shared folder, and the run is worth keeping even so.
-        let _ = let_read(&place, uid, gid);
+        let closed = let_read(&place, uid, gid).err().map(|cause| cause.to_string());
         prune(&node, rules, &place);
-        written
-    })
+        written.map(|()| closed)
+    })?;
+    if let Some(cause) = closed.filter(|_| uid != 0) {
+        log(format_args!(
+            "only root can read {}, since its filesystem takes no ACL: {cause}",
+            place.display()
+        ));
+    }
+    Ok(())
 }
 
 /// A report shows the command, so only its user may read it: by an ACL, or else by a group that is theirs alone.

@@ -298,7 +298,9 @@ impl Worker<'_> {
             log(format_args!("{}: {}", summary.job_name(), summary.notes.join(" ")));
         }
         let is_notable = match (is_duty, summary.slurm_job) {
-            (true, Some(_)) => summary.seconds >= FLEETING_S || !summary.decisions.is_empty(),
+            (true, Some(_)) => {
+                summary.seconds >= FLEETING_S || !summary.decisions.is_empty() || !job.warnings.is_empty()
+            }
             (false, None) => summary.seconds >= NOTABLE_S,
             _ => true,
         };

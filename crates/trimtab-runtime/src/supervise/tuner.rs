@@ -48,7 +48,7 @@ impl Report {
                     let task = std::env::var("SLURM_PROCID").ok().and_then(|id| id.parse().ok());
                     out.join(format!("{}-task{}", crate::node_name(), task.unwrap_or(0_u32)))
                 }
-                Some(out) if plan.among_nodes => out.join(crate::node_name()),
+                Some(out) if plan.on_each_node => out.join(crate::node_name()),
                 Some(out) => out.clone(),
                 None => folder::fresh_for(&files.summary, plan.user.as_ref(), started)?,
             };

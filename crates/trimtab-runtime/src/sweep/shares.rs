@@ -48,6 +48,8 @@ pub(super) struct Outline {
     pub repeats: usize,
     base_watts: f64,
     pub workloads: Vec<String>,
+    /// Each workload's words, and then the `--prepare` command.
+    commands: Vec<String>,
     pub knobs: Vec<String>,
     /// Race, and then those that are dealt out in turn.
     pub settings: Vec<Vec<f64>>,
@@ -72,12 +74,18 @@ pub(super) fn draft_in(folder: &Path) -> Result<tempfile::NamedTempFile, SweepEr
 
 impl Outline {
     pub fn new(plan: &super::Plan, share: Share, knobs: &[String], settings: Vec<Vec<f64>>) -> Outline {
+        // Nodes may have a program at different paths.
+        let words = |workload: &super::Workload| {
+            let program = Path::new(&workload.program).file_name().unwrap_or_default();
+            format!("{} {}", program.display(), workload.arguments.join(" ".as_ref()).display())
+        };
         Outline {
             version: VERSION,
             shares: share.of,
             repeats: plan.repeats,
             base_watts: plan.base_watts,
             workloads: plan.workloads.iter().map(|workload| workload.name.clone()).collect(),
+            commands: plan.workloads.iter().map(words).chain(plan.prepare.clone()).collect(),
             knobs: knobs.to_vec(),
             settings,
         }
@@ -119,6 +127,7 @@ impl Outline {
             (first.repeats != self.repeats, "another --repeats"),
             ((first.base_watts - self.base_watts).abs() > 1e-6, "another --base-power"),
             (first.workloads != self.workloads, "other workloads"),
+            (first.commands != self.commands, "other commands, or another --rounds or --prepare"),
             (first.knobs != self.knobs, "other knobs than this node offers"),
             (first.settings != self.settings, "other settings than this node offers"),
         ];

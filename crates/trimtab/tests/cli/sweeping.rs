@@ -123,6 +123,7 @@ fn shares_are_scaled() {
     assert_eq!(counts(&mut share("b", "1/7")), [0, 2, 0]);
     run(&mut share("b", "2/8")).refused("another number of shares");
     run(share("b", "2/7").args(["--repeats", "2"])).refused("another --repeats");
+    run(share("b", "2/7").args(["--prepare", "true"])).refused("other commands");
 
     // Every node takes twice its time at race and half its energy. The last was lost in the middle of a row.
     let outline: Value = serde_json::from_str(&machine.read("shares.json")).unwrap();

@@ -25,6 +25,8 @@ fn every_mistake_names_its_line() {
         ("goals = [\"time\"]\n[[service]]\nunit = \"a\"\ngoal = \"edp\"", 2, "not among `goals`"),
         ("\n[[service]]\nunit = \"a\"\nmax_slowdown = 0.5", 2, "above that of [cpu]"),
         ("goals = [\"energy\"]\nslurm.partitions = [\"*\"]", 2, "not among `goals`"),
+        ("\n[slurm]\npartitions = [\"a,b\"]", 2, "a string of its own"),
+        ("[slurm]\nrace_share = \"150%\"", 1, "above 100%"),
         ("# later\nversion = 2", 2, "version 1, not 2"),
         ("\nmodels = [\"/no/such.model\"]", 2, "/no/such.model"),
         ("max_jobs = 1\nmax_jobs = 2", 2, "duplicate"),

@@ -42,14 +42,15 @@ pub(super) fn read(
     let unmetered = "left out, with no joules (run with --goal energy, and a meter or --power-model)";
     note(notes, unmetered, "run", folders(|run| !run.failed() && run.energy.is_none()));
 
-    let by_job = grouped(runs.iter().filter(|run| run.slurm_job.is_some()), |run| run.slurm_job);
-    let widths: BTreeMap<Option<u32>, usize> =
+    let by_job =
+        grouped(runs.iter().filter(|run| run.slurm_job.is_some()), |run| (run.slurm_job, &run.command));
+    let widths: BTreeMap<_, usize> =
         by_job.into_iter().map(|(job, runs)| (job, grouped(runs, |run| &run.node).len())).collect();
     let metered = runs.iter().filter(|run| !run.failed());
     let metered = metered.filter_map(|run| Some(Metered { run, energy: run.energy.as_ref()? }));
     // On more nodes a command does less on each, and two kinds of meter count different things.
     let alike = grouped(metered, |&Metered { run, energy }| {
-        (&run.command, widths.get(&run.slurm_job).copied().unwrap_or(1), &energy.source)
+        (&run.command, widths.get(&(run.slurm_job, &run.command)).copied().unwrap_or(1), &energy.source)
     });
     let meters = grouped(alike.keys(), |(command, width, _)| (*command, *width));
     let (mut workloads, mut unjudged, mut untuned) = (Vec::new(), Vec::new(), Vec::new());

@@ -35,6 +35,9 @@ pub struct Gains {
     /// The runs with a measured gain from readahead, and the median of those gains.
     pub readahead_runs: usize,
     pub readahead_ratio: Option<f64>,
+    /// The same for runs that count no work of their own.
+    pub estimated_readahead_runs: usize,
+    pub estimated_readahead_ratio: Option<f64>,
     /// The runs with an estimate against CPUs at race, and their sums over what race would have taken.
     pub cpu_runs: usize,
     pub estimated_time_ratio: Option<f64>,
@@ -55,9 +58,10 @@ impl Tally {
             let (sum, at_race) = parts.reduce(|a, b| (a.0 + b.0, a.1 + b.1))?;
             (at_race > 0.0).then(|| sum / at_race)
         };
-        let readahead =
-            all().filter_map(|run| run.readahead_gain).filter(|gain| gain.label == Label::Measured);
-        let readahead: Vec<f64> = readahead.map(|gain| gain.ratio).collect();
+        let [readahead, estimated_readahead] = [Label::Measured, Label::Estimated].map(|label| {
+            let gains = all().filter_map(|run| run.readahead_gain).filter(|gain| gain.label == label);
+            gains.map(|gain| gain.ratio).collect::<Vec<f64>>()
+        });
         let by_node = grouped(all(), |run| &run.node);
         Tally {
             runs: runs.len(),
@@ -74,6 +78,8 @@ impl Tally {
             gains: Gains {
                 readahead_runs: readahead.len(),
                 readahead_ratio: median(readahead),
+                estimated_readahead_runs: estimated_readahead.len(),
+                estimated_readahead_ratio: median(estimated_readahead),
                 cpu_runs: count(|run| run.estimated_time_ratio.is_some()),
                 estimated_time_ratio: against_race(|run| Some((run.seconds, run.estimated_time_ratio?))),
                 estimated_energy_ratio: against_race(|run| {

@@ -9,7 +9,7 @@ use super::tally::{Energy, Gains, Tally};
 use super::{Named, Report, View};
 use crate::fleet::run::{CPU, Run};
 use crate::fleet::words::{aligned, clipped, duration, listed, scaled, table};
-use crate::summary::{Exit, counted};
+use crate::summary::{Exit, Label, counted};
 
 const ROWS_IN_TERMINAL: usize = 10;
 const WIDEST_NAME: usize = 64;
@@ -168,11 +168,20 @@ impl Energy {
 }
 
 impl Gains {
+    /// Each median, with its label and its number of runs.
+    fn readahead(&self) -> impl Iterator<Item = (f64, Label, usize)> {
+        let measured = self.readahead_ratio.map(|ratio| (ratio, Label::Measured, self.readahead_runs));
+        let estimated = self
+            .estimated_readahead_ratio
+            .map(|ratio| (ratio, Label::Estimated, self.estimated_readahead_runs));
+        measured.into_iter().chain(estimated)
+    }
+
     fn lines(&self) -> Vec<String> {
-        let readahead = self.readahead_ratio.map(|ratio| {
+        let readahead = self.readahead().map(|(ratio, label, runs)| {
             format!(
-                "Readahead: {ratio:.2}x as fast (measured; the median of {} with a gain).",
-                counted(self.readahead_runs, "run")
+                "Readahead: {ratio:.2}x as fast ({label}; the median of {} with a gain).",
+                counted(runs, "run")
             )
         });
         let cpu = self.estimated_time_ratio.map(|time| {
@@ -183,17 +192,21 @@ impl Gains {
                 energy.unwrap_or_default()
             )
         });
-        readahead.into_iter().chain(cpu).collect()
+        readahead.chain(cpu).collect()
     }
 
     fn cell(&self) -> String {
-        gains_cell(self.readahead_ratio, self.estimated_time_ratio, self.estimated_energy_ratio)
+        let readahead =
+            self.readahead().max_by_key(|(.., runs)| *runs).map(|(ratio, label, _)| (ratio, label));
+        gains_cell(readahead, self.estimated_time_ratio, self.estimated_energy_ratio)
     }
 }
 
-fn gains_cell(readahead: Option<f64>, time: Option<f64>, energy: Option<f64>) -> String {
+fn gains_cell(readahead: Option<(f64, Label)>, time: Option<f64>, energy: Option<f64>) -> String {
     let energy = energy.map(|ratio| format!(", energy {ratio:.2}x")).unwrap_or_default();
-    let readahead = readahead.map(|ratio| format!("reads {ratio:.2}x"));
+    let readahead = readahead.map(|(ratio, label)| {
+        format!("reads {ratio:.2}x{}", if label == Label::Estimated { " (est.)" } else { "" })
+    });
     let cpu = time.map(|ratio| format!("time {ratio:.2}x{energy} (est.)"));
     readahead.into_iter().chain(cpu).collect::<Vec<_>>().join("; ")
 }
@@ -240,7 +253,7 @@ fn runs_table(runs: &[Run], most: usize) -> Table {
         };
         let energy =
             run.energy.as_ref().map(|energy| format!("{} {}", scaled(energy.joules, "J"), energy.label));
-        let readahead = run.readahead_gain.map(|gain| gain.ratio);
+        let readahead = run.readahead_gain.map(|gain| (gain.ratio, gain.label));
         [
             name(&run.node),
             if is_varied { name(&run.program) } else { String::new() },

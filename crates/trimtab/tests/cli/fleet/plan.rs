@@ -119,6 +119,12 @@ fn runs_are_compared() {
     assert_says(&plan["notes"].to_string(), &["race/cut/summary.json", "race/killed", "race/unmetered"]);
     assert_eq!(results.json("plan race tuned s.csv --budget 1MW")["source"], "mixed");
 
+    // Another command of the same job, on another node, does not make this one wider.
+    let in_job = |run: MadeUp| run.with("slurm_job", json!(3));
+    results.add("job/solver", in_job(run(1000.0, 200.0, "measured")));
+    results.add("job/prep", in_job(MadeUp::run("b", None, 5.0)).with("command", json!(["prep"])));
+    assert_near(&results.json("plan job tuned --budget 1MW")["throughput_ratio"], PUBLISHED);
+
     // Neither another meter, another input nor another number of nodes is compared with race.
     let quick = || run(10.0, 50.0, "measured").tuned(2000, None);
     results.add("other/meter", run(10.0, 50.0, "estimated").tuned(2000, None));

@@ -17,6 +17,7 @@ pub fn trials() -> Vec<Trial> {
         trial("fleet::the_mpi_straggler_is_the_node_that_waits_least", &[], mpi_straggler),
         trial("fleet::a_cluster_puts_trouble_first_and_joules_apart", &[], a_cluster),
         trial("fleet::overlapping_runs_share_time_and_are_flagged", &[], overlapping_runs),
+        trial("fleet::estimated_gains_are_shown_as_such", &[], estimated_gains),
         trial("fleet::a_run_counts_once_however_it_is_reached", &[], a_run_counts_once),
         trial("fleet::what_cannot_be_read_is_named_and_the_rest_counts", &[], unreadable_summaries),
         trial("fleet::a_thousand_nodes_fit_a_screen", &[], a_thousand_nodes),
@@ -83,6 +84,21 @@ fn straggler_and_disagreements() {
         (&even["jobs"][0]["straggler"], &even["jobs"][0]["disagreements"]),
         (&json!(null), &json!([]))
     );
+}
+
+fn estimated_gains() {
+    let results = Results::new();
+    for node in ["a", "b"] {
+        let mut made_up = MadeUp::run(node, Some(5), 10.0).reading(16, 2.5);
+        made_up.0["readahead"]["streams"][0]["gain"]["label"] = "estimated".into();
+        results.add(&format!("out/{node}"), made_up);
+    }
+    let gains = &results.json("report out")["totals"]["gains"];
+    assert_eq!([&gains["readahead_ratio"], &gains["estimated_readahead_ratio"]], [&json!(null), &json!(2.5)]);
+    assert_says(&results.text("report out"), &["2.50x as fast (estimated;", "reads 2.50x (est.)"]);
+    let by_job =
+        run(crate::trimtab().args(["report", "--job", "5"]).arg(results.path("out"))).succeeded().stdout;
+    assert_says(&by_job, &["On a: ", "On b: "]);
 }
 
 fn mpi_straggler() {

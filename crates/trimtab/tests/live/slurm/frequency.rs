@@ -71,8 +71,8 @@ fn only_the_jobs_own_cpus_are_slowed() {
 }
 
 fn cpus_run_untuned_near_the_time_limit() {
-    // The last part of ten minutes begins after 15 s.
-    let (site, _) = frugal_site("slurm.race_share = \"97.5%\"");
+    // The last part of ten minutes begins after 39 s.
+    let (site, _) = frugal_site("slurm.race_share = \"93.5%\"");
     let script = format!("srun {FRUGAL} -- sh -c '{SHOW}; {}'", gate("end"));
     let job = site.cluster.sbatch(NOBODY, "-w node1 --exclusive --time=10", &script);
     site.reaches("end");

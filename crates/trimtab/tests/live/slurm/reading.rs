@@ -118,8 +118,8 @@ fn a_job_may_opt_in_or_out_but_not_of_being_only_observed() {
         let running = site.readers(1)[0];
         let stream = eventually("its reading is seen", || {
             let tuned = site.tuned();
-            // Those that opted out were announced first.
-            assert!(tuned.iter().all(|one| one["slurm_job"].as_u64() > Some(2)), "{tuned:?}");
+            // The one that opted out was announced before.
+            assert!(tuned.iter().all(|one| one["slurm_job"] != 2), "{tuned:?}");
             tuned.into_iter().find(|one| one["slurm_job"] == job && one["streams"][0].is_object())
         });
         (running, stream["observe"] == true)
@@ -131,7 +131,15 @@ fn a_job_may_opt_in_or_out_but_not_of_being_only_observed() {
     };
     wait("misspelt", "-p tuned --comment=trimtab=of");
     cluster.nodes[0].agent.logs("Slurm job 1 is not tuned: trimtab=of is not");
+    until("it is observed", || {
+        site.tuned().iter().any(|one| one["slurm_job"] == 1 && one["observe"] == true)
+    });
     site.open("misspelt");
+    until("its report says why", || {
+        run(&mut cluster.command(NOBODY, "trimtab report --job 1"))
+            .stdout
+            .contains("only observed: trimtab=of is not")
+    });
     let opted_out = wait("end", "-p tuned --comment=trimtab=off");
 
     for (flags, wrapper) in [("-p watched --comment=trimtab=time", ""), ("-p watched", "srun trimtab run --")]
