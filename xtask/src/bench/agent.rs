@@ -1,5 +1,6 @@
 //! What a user gains through the agent, and what the agent costs.
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
@@ -47,16 +48,16 @@ fn cost_at_once(
     bed: &Bed,
     agent: &Agent,
     name: &str,
-    job: &[std::ffi::OsString],
+    job: impl Fn(usize) -> Result<Vec<OsString>>,
     settle: Duration,
 ) -> Result<String> {
     let limits = Limits::new(SHARED_MEMORY_MIB, None)?;
-    let start = |_| {
+    let start = |number| {
         let mut command = agent.caller_under(&limits.around([""; 0]), NOBODY);
-        command.args(["run", "--only"]).arg(bed.disk.path()).arg("--").args(job);
-        command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+        command.args(["run", "--only"]).arg(bed.disk.path()).arg("--").args(job(number)?);
+        Ok(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?)
     };
-    let callers = (0..AT_ONCE).map(start).collect::<Result<Vec<Child>, _>>()?;
+    let callers = (0..AT_ONCE).map(start).collect::<Result<Vec<Child>>>()?;
     std::thread::sleep(settle);
     let measure = || {
         ensure!(agent.status()["jobs"].as_array().map(Vec::len) == Some(AT_ONCE), "not every job is tuned");
@@ -113,11 +114,21 @@ fn growth(bed: &Bed, agent: &Agent) -> Result<String> {
 pub fn measure(args: &Args) -> Result<String> {
     let (trimtab, bed) = (args.trimtab.canonicalize()?, Bed::new(Profile::Capped)?);
     let agent = Agent::new(&trimtab, bed.disk.path(), "").started();
-    let reading = Workload::Reader("slow random reads", "rate=5 random:%").command(&bed, 900.0)?;
+    let reading = |number: usize| {
+        let mut words = Workload::Reader("slow random reads", "rate=5 random:%").command(&bed, 900.0)?;
+        words.insert(1, format!("seed={number}").into());
+        Ok(words)
+    };
     let rows = [
         gain(&trimtab, &bed, &agent)?,
-        cost_at_once(&bed, &agent, "idle", &["sleep".into(), "900".into()], Duration::from_secs(10))?,
-        cost_at_once(&bed, &agent, "reading", &reading, Duration::from_secs(75))?,
+        cost_at_once(
+            &bed,
+            &agent,
+            "idle",
+            |_| Ok(vec!["sleep".into(), "900".into()]),
+            Duration::from_secs(10),
+        )?,
+        cost_at_once(&bed, &agent, "reading", reading, Duration::from_secs(75))?,
         growth(&bed, &agent)?,
     ];
     Ok(format!(

@@ -89,7 +89,7 @@ static void scan(struct file *file, size_t *at, size_t bytes, char *buffer, size
 }
 
 static void *work(void *index) {
-    uint64_t seed = (uintptr_t)index + 1;
+    uint64_t seed = (uintptr_t)index + 1 + (uint64_t)option("seed", 0) * MOST_THREADS;
     size_t at = first.size / PAGE / option("threads", 1) * (uintptr_t)index * PAGE, scanned = 0;
     size_t request = option("request", 64) << 10;
     long weight = option("count", 0), rate = option("rate", 0), limit = option("operations", -1);

@@ -28,7 +28,7 @@ pub fn window(journal: &Journal, disk: &Disk, value: KiB, work: impl FnOnce() ->
     opens_showing(disk, value)
         .iter()
         .filter(|open| open.readahead() != usual && !innocent.contains(&open.address))
-        .for_each(|open| repair(open, value));
+        .for_each(|open| _ = repair(open, value));
     Ok(())
 }
 
@@ -40,11 +40,15 @@ pub fn opens_showing(disk: &Disk, value: KiB) -> Vec<OpenState> {
 }
 
 /// Gives a file that copied the temporary `value` the disk's present one, and keeps its owner's advice.
-pub fn repair(open: &OpenState, value: KiB) {
-    if let Some((file, now)) = borrow_listed(open) {
+/// `false` if this holder of the file is out of reach, and another must serve.
+pub fn repair(open: &OpenState, value: KiB) -> bool {
+    let Some((file, now)) = borrow_listed(open) else { return false };
+    // A file with several holders is listed once for each.
+    if now.readahead() == open.readahead() {
         let advice = if now.readahead() == value { Advice::Normal } else { Advice::Sequential };
         let _ = advise(&file, advice, now.is_random());
     }
+    true
 }
 
 /// A duplicate of a listed file, if it is still there and safe to close again.

@@ -39,12 +39,12 @@ impl ChangedDisk {
             // Largest first, so that 32 KiB is not taken for 16 KiB doubled by the owner's advice.
             let mut repaired = HashSet::new();
             for (value, innocent) in values.into_iter().rev() {
-                let copied = |open: &&OpenState| {
-                    open.readahead() != now
-                        && !innocent.contains(&open.address)
-                        && repaired.insert(open.address)
-                };
-                opens_showing(disk, value).iter().filter(copied).for_each(|open| repair(open, value));
+                let copied = |open: &&OpenState| open.readahead() != now && !innocent.contains(&open.address);
+                for open in opens_showing(disk, value).iter().filter(copied) {
+                    if !repaired.contains(&open.address) && repair(open, value) {
+                        repaired.insert(open.address);
+                    }
+                }
             }
             Ok::<_, Error>(())
         };
@@ -67,16 +67,19 @@ impl ChangedOpen {
         let kernel =
             changed.iter().any(|open| open.address.is_some()).then(Kernel::shared).and_then(Result::ok);
         let listed = kernel.and_then(|kernel| kernel.opens(None).ok());
-        let listed: Option<BTreeMap<(u64, FileId), OpenState>> =
-            listed.map(|all| all.into_iter().map(|open| ((open.address, open.id), open)).collect());
+        let listed = listed.map(|all| {
+            let mut by_file = BTreeMap::<(u64, FileId), Vec<OpenState>>::new();
+            all.into_iter().for_each(|open| by_file.entry((open.address, open.id)).or_default().push(open));
+            by_file
+        });
 
         let mut by_value = BTreeMap::<(&Disk, KiB), Vec<Holder>>::new();
         for open in changed {
             let holder = match (&listed, open.address) {
                 (Some(listed), Some(address)) => listed
                     .get(&(address, open.file))
-                    .filter(|now| now.readahead() != open.original)
-                    .map(Holder::Listed),
+                    .filter(|holders| holders.iter().any(|now| now.readahead() != open.original))
+                    .map(|holders| Holder::Listed(holders)),
                 _ => open.descriptor.process.is_alive().then_some(Holder::Recorded(&open.descriptor)),
             };
             if let Some(holder) = holder {
@@ -99,7 +102,8 @@ impl ChangedOpen {
 }
 
 enum Holder<'a> {
-    Listed(&'a OpenState),
+    /// Every process that has the file open. Any of them may end or close it at any moment.
+    Listed(&'a [OpenState]),
     Recorded(&'a Descriptor),
 }
 
@@ -110,7 +114,9 @@ impl Holder<'_> {
             (file, state)
         };
         let borrowed = match self {
-            Holder::Listed(open) => borrow_listed(open).map(|(file, state)| (file, Some(state))),
+            Holder::Listed(holders) => {
+                holders.iter().find_map(borrow_listed).map(|(file, state)| (file, Some(state)))
+            }
             Holder::Recorded(descriptor) => descriptor.borrow()?.map(inspect),
         };
         let Some((file, state)) = borrowed else { return Ok(()) };

@@ -147,7 +147,7 @@ fn solved_and_shared_sets_are_those_that_trying_finds() {
 
 #[test]
 fn the_program_of_features_uses_every_reserved_word() {
-    let text = include_str!("../../../trimtab/tests/cli/language/features.ncptl");
+    let text = include_str!("features.ncptl");
     let tokens = lex::tokens(text, &mut Vec::new()).unwrap();
     let is_used = |word| tokens.iter().any(|(token, _)| *token == lex::Token::Word(word));
     let unused: Vec<_> = lex::RESERVED.values().filter(|&&word| !is_used(word)).collect();

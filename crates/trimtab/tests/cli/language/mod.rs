@@ -111,7 +111,12 @@ fn floods_may_cross() {
 }
 
 fn every_feature_works() {
-    let folder = Folder::with(include_str!("features.ncptl"));
+    let folder = Folder::with(
+        &std::fs::read_to_string(
+            testkit::repository().join("crates/trimtab-net/src/language/features.ncptl"),
+        )
+        .unwrap(),
+    );
     fs::write(folder.0.path().join("table.txt"), "1 2\n3 4\n").unwrap();
     folder.net("plan p.ncptl --tasks 4").succeeded();
     assert_eq!(folder.net("run p.ncptl --tasks 4").succeeded().stdout, "task 0 of 4\n");

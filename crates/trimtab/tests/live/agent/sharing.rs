@@ -46,7 +46,8 @@ fn a_job_that_has_stopped_reading_holds_no_scan_back() {
     let bed = Bed::new();
     let agent = agent_on(&bed, "");
     // With this many, some are away from the sensor when they stop.
-    let mut idlers = [(); 5].map(|()| run_reader(&agent, &bed, "--observe", "rate=20 random:900"));
+    let mut idlers = [1, 2, 3, 4, 5]
+        .map(|seed| run_reader(&agent, &bed, "--observe", &format!("seed={seed} rate=40 random:900")));
     let readers = idlers.each_mut().map(Started::reader);
     let board = std::fs::metadata(agent.path("journals/board")).unwrap().ino();
     let reader_marks = || {
