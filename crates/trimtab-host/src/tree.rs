@@ -155,8 +155,10 @@ impl Target {
 
     /// The cgroup of a systemd unit.
     pub fn unit(name: &str) -> Result<Target> {
-        let path =
-            tool(Command::new("systemctl").args(["show", "--property=ControlGroup", "--value", "--", name]))?;
+        let mut systemctl = Command::new("systemctl");
+        // From systemd 254 it would report its end on the agent's socket, and each time a warning is logged.
+        systemctl.env_remove("NOTIFY_SOCKET");
+        let path = tool(systemctl.args(["show", "--property=ControlGroup", "--value", "--", name]))?;
         if path.is_empty() {
             return Err(Error::Unavailable(format!("the unit {name} is not running")));
         }

@@ -5,6 +5,7 @@ pub mod agent;
 pub mod cost_model;
 pub mod guest;
 pub mod mpi;
+pub mod packages;
 mod programs;
 mod ran;
 mod suite;

@@ -6,6 +6,7 @@ mod compare;
 mod cpu_flags;
 mod demo;
 mod doctor;
+mod manual;
 mod memory;
 mod model;
 mod net;
@@ -61,6 +62,10 @@ pub enum Command {
     /// Record, print, convert and view timelines.
     #[command(subcommand)]
     Trace(trace::Command),
+    /// Print the script with which a shell completes trimtab's commands.
+    Completions(manual::CompletionsArgs),
+    /// Write a man page for every command.
+    Man(manual::ManArgs),
 }
 
 impl Command {
@@ -82,6 +87,8 @@ impl Command {
             Command::Agent(args) => agent::run(&args),
             Command::Net(command) => command.run(),
             Command::Trace(command) => command.run(),
+            Command::Completions(args) => manual::completions(&args),
+            Command::Man(args) => manual::man(&args),
         }
     }
 }

@@ -7,6 +7,7 @@ mod kernel;
 mod language;
 mod learning;
 mod memory;
+mod packages;
 mod replay;
 mod running;
 mod sweeping;
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
         kernel::trials(),
         learning::trials(),
         memory::trials(),
+        packages::trials(),
         running::trials(),
         cost_model::trials(),
         language::trials(),

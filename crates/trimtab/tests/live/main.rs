@@ -9,6 +9,7 @@ mod memory;
 mod nfs;
 mod restoring;
 mod sensing;
+mod systemd;
 mod tuning;
 
 /// The tests spend their time waiting on throttled disks.
@@ -17,6 +18,7 @@ const AT_ONCE: usize = 5;
 fn main() -> std::process::ExitCode {
     let trials = [
         guests::trials(),
+        systemd::trials(),
         agent::trials(),
         nfs::trials(),
         memory::trials(),
