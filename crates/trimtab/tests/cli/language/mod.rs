@@ -112,10 +112,8 @@ fn floods_may_cross() {
 
 fn every_feature_works() {
     let folder = Folder::with(
-        &std::fs::read_to_string(
-            testkit::repository().join("crates/trimtab-net/src/language/features.ncptl"),
-        )
-        .unwrap(),
+        std::fs::read_to_string(testkit::repository().join("crates/trimtab-net/src/language/features.ncptl"))
+            .unwrap(),
     );
     fs::write(folder.0.path().join("table.txt"), "1 2\n3 4\n").unwrap();
     folder.net("plan p.ncptl --tasks 4").succeeded();
