@@ -136,7 +136,7 @@ impl Bed {
 }
 
 /// The values that a run kept, for the log.
-fn story(run: &Prepared) -> String {
+pub fn story(run: &Prepared) -> String {
     let summary = trimtab_runtime::folder::read(&run.state.path().join("run")).unwrap_or_default();
     let told = summary.decisions.iter().map(|made| format!("\n      {:.1} {}", made.time_s, made.text));
     let kept = summary

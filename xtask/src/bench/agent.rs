@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use testkit::agent::{Agent, NOBODY};
 use trimtab_host::job::signals::{self, SIGTERM};
-use trimtab_host::scratch::Limits;
+use trimtab_host::scratch::{Limits, evict};
 use trimtab_host::{Process, Target, Tree};
 
 use super::Args;
@@ -51,13 +51,15 @@ fn cost_at_once(
     job: impl Fn(usize) -> Result<Vec<OsString>>,
     settle: Duration,
 ) -> Result<String> {
+    let jobs = (0..AT_ONCE).map(job).collect::<Result<Vec<_>>>()?;
+    evict(bed.disk.path())?;
     let limits = Limits::new(SHARED_MEMORY_MIB, None)?;
-    let start = |number| {
+    let start = |job| {
         let mut command = agent.caller_under(&limits.around([""; 0]), NOBODY);
-        command.args(["run", "--only"]).arg(bed.disk.path()).arg("--").args(job(number)?);
+        command.args(["run", "--only"]).arg(bed.disk.path()).arg("--").args(job);
         Ok(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?)
     };
-    let callers = (0..AT_ONCE).map(start).collect::<Result<Vec<Child>>>()?;
+    let callers = jobs.iter().map(start).collect::<Result<Vec<Child>>>()?;
     std::thread::sleep(settle);
     let measure = || {
         ensure!(agent.status()["jobs"].as_array().map(Vec::len) == Some(AT_ONCE), "not every job is tuned");
@@ -67,9 +69,16 @@ fn cost_at_once(
         let before = total(&own, "schedstat", "")?;
         std::thread::sleep(WATCH);
         let percent = (total(&own, "schedstat", "")? - before) / WATCH.as_nanos() as f64 * 100.0;
+        let status = agent.status();
+        let sensed = status["jobs"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|job| job["streams"][0].is_object())
+            .count();
         let mib = total(&agents, "smaps_rollup", "Pss:")? / 1024.0;
         Ok(format!(
-            "| {AT_ONCE} {name} jobs at once | {percent:.2}% of a core; {mib:.0} MiB (PSS) | < 2% | {} |",
+            "| {AT_ONCE} {name} jobs at once | {percent:.2}% of a core; {mib:.0} MiB (PSS); {sensed} seen reading | < 2% | {} |",
             verdict(percent < 2.0)
         ))
     };
@@ -133,7 +142,7 @@ pub fn measure(args: &Args) -> Result<String> {
     ];
     Ok(format!(
         "| What | Measured | Target | |\n|---|---|---|---|\n{}\n\nMeasured: capped disk, {PAIRS} pairs of {CAPPED_S} s. \
-         Costs are those of the agent, its workers and the callers, over {} s, once each reading job has loaded its sensor.",
+         Costs are those of the agent, its workers and the callers, over {} s, after 10 s for idle jobs and 75 s for reading ones, which each read a file at random a few times a second.",
         rows.join("\n"),
         WATCH.as_secs()
     ))

@@ -14,7 +14,7 @@ use super::stats::{median, verdict};
 
 /// Bytes, and the rounds that take about a tenth of a second.
 const SIZES: [(u32, u32); 4] = [(8, 100_000), (1 << 10, 50_000), (32 << 10, 10_000), (1 << 20, 400)];
-const REPEATS: usize = 7;
+const REPEATS: usize = 25;
 const PROGRAM: &str = r#"
     rounds is "Rounds" and comes from "--rounds" or "-r" with default 1.
     size is "Bytes" and comes from "--size" or "-s" with default 8.
@@ -38,18 +38,28 @@ pub fn measure(args: &Args) -> Result<String> {
             let time =
                 |program: &Path, words: String| round_trip(mpi, folder.path(), is_trial, program, &words);
             let (mut theirs, mut ours) = (Vec::new(), Vec::new());
-            for _ in 0..repeats {
-                theirs.push(time(&in_c, format!("{rounds} {bytes}"))?);
-                ours.push(time(&trimtab, format!("net run pingpong.ncptl -- -r {rounds} -s {bytes}"))?);
+            for ours_now in (0..repeats).flat_map(|pair| [pair % 2 == 0, pair % 2 == 1]) {
+                match ours_now {
+                    true => ours
+                        .push(time(&trimtab, format!("net run pingpong.ncptl -- -r {rounds} -s {bytes}"))?),
+                    false => theirs.push(time(&in_c, format!("{rounds} {bytes}"))?),
+                }
             }
-            let (theirs, ours) = (median(&theirs), median(&ours));
-            let (name, percent) = (mpi.suffix(), (ours / theirs - 1.0) * 100.0);
+            // A round trip triples when the host moves the two virtual CPUs apart, so only neighbours are compared.
+            let mut percents: Vec<f64> =
+                ours.iter().zip(&theirs).map(|(ours, theirs)| (ours / theirs - 1.0) * 100.0).collect();
+            percents.sort_by(f64::total_cmp);
+            let (percent, low, high) = (median(&percents), percents[repeats / 4], percents[repeats * 3 / 4]);
+            let (name, theirs, ours) = (mpi.suffix(), median(&theirs), median(&ours));
             let verdict = verdict(percent.abs() <= 5.0);
-            writeln!(table, "| {name} | {bytes} | {theirs:.3} | {ours:.3} | {percent:+.1}% | {verdict} |")?;
+            writeln!(
+                table,
+                "| {name} | {bytes} | {theirs:.3} | {ours:.3} | {percent:+.1}% ({low:+.0} to {high:+.0}) | {verdict} |"
+            )?;
         }
     }
     Ok(format!(
-        "{table}\nMeasured round trips in shared memory, a rank to a core: medians of {repeats} alternating runs.\n\n{}",
+        "{table}\nMeasured round trips in shared memory, a rank to a core: medians of {repeats} pairs in alternating order. The difference is the median of the pairs', with their quartiles.\n\n{}",
         conformance(&trimtab)?
     ))
 }

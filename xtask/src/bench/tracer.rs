@@ -13,8 +13,8 @@ use trimtab_timeline::mpi::{self, Clock, Recording};
 use super::Args;
 use super::stats::{median, verdict};
 
-const ROUNDS: u32 = 300_000;
-const REPEATS: usize = 9;
+const ROUNDS: u32 = 100_000;
+const REPEATS: usize = 25;
 const HPCC_EXAMPLE: &str = "/usr/share/doc/hpcc/examples/_hpccinf.txt";
 /// The lines of HPCC's summary that depend on its arithmetic and not on its speed or its random seeds.
 const HPCC_RESULTS: [&str; 7] = [
@@ -82,7 +82,7 @@ impl Bench<'_> {
         let (rounds, repeats) = if self.is_trial { (100, 1) } else { (ROUNDS, REPEATS) };
         let mut table = format!(
             "An 8-byte ping-pong over shared memory, {rounds} rounds, median of {repeats} alternating runs. Each rank \
-             makes two calls a round, so the cost of a call is half of what a round gains.\n\n\
+             makes two calls a round, so the cost of a call is half of what a round gains, in the median pair.\n\n\
              | MPI | Round, untraced | Round, traced | Per call | Bytes per call | Target: 100 ns, 24 bytes |\n\
              |---|---|---|---|---|---|\n"
         );
@@ -92,10 +92,13 @@ impl Bench<'_> {
             for traced in [false, true].repeat(repeats) {
                 times[usize::from(traced)].push(self.run(mpi, traced, &job)?[0].trim().parse()?);
             }
+            // A round triples when the host moves the two virtual CPUs apart, so only neighbours are compared.
+            let gains: Vec<f64> =
+                times[0].iter().zip(&times[1]).map(|(untraced, traced)| traced - untraced).collect();
             let [untraced, traced] = times.map(|times| median(&times));
             let files = trimtab_mpi::reader::jobs(&self.out())?.concat();
             let sizes = files.iter().map(|file| Ok(fs::metadata(&file.path)?.len())).sum::<Result<u64>>()?;
-            let (nanos, bytes) = ((traced - untraced) / 2.0, sizes as f64 / f64::from(4 * rounds));
+            let (nanos, bytes) = (median(&gains) / 2.0, sizes as f64 / f64::from(4 * rounds));
             let met = verdict(nanos <= 100.0 && bytes <= 24.0);
             writeln!(
                 table,

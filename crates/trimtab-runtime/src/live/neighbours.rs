@@ -14,7 +14,7 @@ use crate::Result;
 /// Every attached sensor runs for every page-cache event on the node, so only this many are.
 const SENSORS: u32 = 4;
 /// Up to this many jobs are looked at as often as one alone.
-const UNHURRIED_JOBS: u32 = 12;
+const UNHURRIED_JOBS: u32 = 6;
 /// For each job on the node, a settled one stays away from a scarce sensor for this long.
 const ABSENCE_PER_JOB: Duration = Duration::from_millis(500);
 

@@ -96,6 +96,7 @@ fn reaction(trimtab: &Path, bed: &Bed) -> Result<(f64, f64)> {
     let mut run = bed.prepare(CHANGING, 0.0, &Arm::tuned(trimtab, DEFAULT, &[]))?;
     run.command.output()?;
     let decisions = trimtab_runtime::folder::read(&run.state.path().join("run"))?.decisions;
+    eprintln!("  a change of pattern{}", crate::bed::story(&run));
     let first = |action| {
         decisions
             .iter()

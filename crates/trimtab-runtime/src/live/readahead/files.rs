@@ -100,7 +100,7 @@ impl Files {
     pub fn new() -> Self {
         Files {
             all: HashMap::new(),
-            describing: Pace::new(Duration::from_secs(2), 0.0004),
+            describing: Pace::new(Duration::from_secs(2), 0.0002),
             stranded: Tally::default(),
             outside: Tally::default(),
         }
