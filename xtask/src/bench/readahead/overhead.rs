@@ -71,6 +71,7 @@ fn settled_cost(trimtab: &Path, bed: &Bed, workload: Workload, idle_processes: u
     let mib = |key| anyhow::Ok(total(&own, "smaps_rollup", key)? / 1024.0);
     let cost = Cost { percent_of_core, rss_mib: mib("Rss:")?, pss_mib: mib("Pss:")? };
     ensure!(child.wait()?.success(), "{} failed", workload.name());
+    eprintln!("  {}: {:.2}% of a core{}", workload.name(), cost.percent_of_core, crate::bed::story(&run));
     Ok(cost)
 }
 

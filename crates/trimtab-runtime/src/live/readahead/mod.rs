@@ -250,7 +250,10 @@ impl ReadaheadTuner {
                 let in_flight = f64::from(before.0)
                     * 1024.0
                     * if stream.key.manner.pattern == Pattern::Scan { 2.0 } else { 1.0 };
-                settle = settle.max(Some(stream.tempo().settling(in_flight / stream.bytes_per_s().max(1.0))));
+                // A stream whose files have all gone to another has nothing under way.
+                let is_empty = !self.files.all.values().any(|file| file.stream.as_ref() == Some(&stream.key));
+                let in_flight_s = if is_empty { 0.0 } else { in_flight / stream.bytes_per_s().max(1.0) };
+                settle = settle.max(Some(stream.tempo().settling(in_flight_s)));
             }
         }
         if self.plan.readahead.scope == Scope::Device {
