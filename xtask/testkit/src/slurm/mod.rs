@@ -7,7 +7,6 @@
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
@@ -65,9 +64,11 @@ impl Cluster {
         let nodes: Vec<Node> = scratch.map(node).into();
         lay_out(folder.path(), &nodes, scratch).expect("the cluster's files can be written");
         let log = File::create(folder.path().join("log")).expect("a log");
-        let mut boot = Command::new("unshare");
-        boot.args(["--net", "--mount", "--uts", "--pid", "--fork", "--mount-proc", "sh"]);
-        boot.arg(folder.path().join("boot.sh")).arg(folder.path()).arg("head").process_group(0);
+        // The cluster adopts orphans of our process group. Were it in our session, the kernel would answer the end
+        // of each with a SIGHUP to the whole group, whenever another test has a process stopped.
+        let mut boot = Command::new("setsid");
+        boot.args(["unshare", "--net", "--mount", "--uts", "--pid", "--fork", "--mount-proc", "sh"]);
+        boot.arg(folder.path().join("boot.sh")).arg(folder.path()).arg("head");
         boot.stdin(Stdio::piped()).stdout(log.try_clone().expect("a log")).stderr(log);
         let holder = boot.spawn().expect("unshare starts");
         let mut cluster = Cluster { nodes, holder, slurmctld: 0, folder };
