@@ -16,6 +16,8 @@ const LONGEST_NAP: Duration = Duration::from_secs(10);
 /// Slower reading than this gains nothing worth a look.
 pub const LEAST_BYTES_PER_S: f64 = 128e3;
 const FAULT_BYTES: u64 = 4096;
+/// A slow reader with a large readahead may be seen to read only this often.
+const LONGEST_GAP: Duration = Duration::from_secs(2);
 
 pub struct Gate {
     looking: Pace,
@@ -25,6 +27,10 @@ pub struct Gate {
     nap: Option<(Instant, Option<f64>)>,
     /// Whether the job hardly read at the latest look.
     pub is_quiet: bool,
+    /// When it was last seen to read.
+    last_read: Option<Instant>,
+    /// Whether the latest look was the first to see it read, so that the next should come soon.
+    pub has_stirred: bool,
 }
 
 impl Gate {
@@ -34,6 +40,8 @@ impl Gate {
             reading: Some((0, Instant::now(), false)),
             nap: None,
             is_quiet: false,
+            last_read: None,
+            has_stirred: false,
         }
     }
 
@@ -44,19 +52,29 @@ impl Gate {
     }
 
     pub fn close(&mut self, nap: Option<Duration>) {
-        (self.reading, self.is_quiet) = (None, false);
+        (self.reading, self.is_quiet, self.last_read) = (None, false, Some(Instant::now()));
         self.nap = nap.map(|nap| (Instant::now() + nap, None));
     }
 
     /// Whether to attach now.
     pub fn opens(&mut self, storage: &mut dyn Storage) -> bool {
-        let Some(rate) = self.read_rate(storage) else { return false };
+        self.has_stirred = false;
+        self.read_rate(storage).is_some_and(|rate| self.opens_at(rate, Instant::now()))
+    }
+
+    /// One burst is not enough: it is usually a program being loaded.
+    fn opens_at(&mut self, rate: f64, now: Instant) -> bool {
         let napping = self.nap.as_mut().is_some_and(|(until, usual)| {
             let usual = *usual.get_or_insert(rate);
-            Instant::now() < *until && (usual / 1.6..=usual * 1.6).contains(&rate)
+            now < *until && (usual / 1.6..=usual * 1.6).contains(&rate)
         });
-        self.is_quiet = rate < LEAST_BYTES_PER_S;
-        !self.is_quiet && !napping
+        let was_quiet = std::mem::replace(&mut self.is_quiet, rate < LEAST_BYTES_PER_S);
+        if self.is_quiet {
+            return false;
+        }
+        let goes_on = self.last_read.replace(now).is_some_and(|then| !was_quiet || now - then < LONGEST_GAP);
+        self.has_stirred = !goes_on;
+        goes_on && !napping
     }
 
     fn read_rate(&mut self, storage: &mut dyn Storage) -> Option<f64> {
@@ -75,6 +93,24 @@ impl Gate {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// Whether each look opens the gate, given its second and the rate that it sees.
+    fn looks(seen: &[(f64, f64)]) -> Vec<bool> {
+        let (mut gate, start) = (Gate::new(), Instant::now());
+        seen.iter().map(|&(at_s, rate)| gate.opens_at(rate, start + Duration::from_secs_f64(at_s))).collect()
+    }
+
+    #[test]
+    fn lone_bursts_do_not_attach_the_sensor() {
+        assert_eq!(looks(&[(0.05, 1e8), (0.1, 0.0), (5.0, 1e8), (5.05, 0.0)]), [false; 4]);
+    }
+
+    #[test]
+    fn reading_that_goes_on_does_however_it_is_spaced() {
+        assert_eq!(looks(&[(0.05, 1e6), (0.1, 1e6)]), [false, true]);
+        assert_eq!(looks(&[(0.05, 1e6), (0.1, 0.0), (1.0, 1e6)]), [false, false, true]);
+        assert_eq!(looks(&[(0.05, 1e6), (9.0, 1e6)]), [false, true]);
+    }
 
     #[test]
     fn only_a_busy_job_is_sampled() {

@@ -381,7 +381,8 @@ impl Tuner for ReadaheadTuner {
             return Ok(SHORT_INTERVAL);
         }
         self.heed_neighbours(context)?;
-        Ok(if now < 0.3 { INTERVAL / 6 } else { context.neighbours.unhurried(INTERVAL) })
+        let is_soon = now < 0.3 || self.gate.has_stirred;
+        Ok(if is_soon { INTERVAL / 6 } else { context.neighbours.unhurried(INTERVAL) })
     }
 
     fn show(&self, standing: &mut Standing) {
