@@ -28,6 +28,12 @@ impl Buffer {
     /// Moves the window to where [`Buffer::aligned`] would put it, and says whether it fits.
     #[inline]
     pub fn select(&mut self, bytes: usize, alignment: usize, offset: usize) -> bool {
+        self.place(bytes, alignment, offset).map(|window| self.window = window).is_some()
+    }
+
+    /// Where [`Buffer::select`] would put the window.
+    #[inline]
+    pub fn place(&self, bytes: usize, alignment: usize, offset: usize) -> Option<Range<usize>> {
         let address = self.memory.as_ptr() as usize;
         let padding = if alignment.is_power_of_two() {
             address.wrapping_neg() & (alignment - 1)
@@ -35,11 +41,7 @@ impl Buffer {
             address.checked_next_multiple_of(alignment).map_or(0, |aligned| aligned - address)
         };
         let start = padding.saturating_add(offset);
-        let fits = start.saturating_add(bytes) <= self.memory.len();
-        if fits {
-            self.window = start..start + bytes;
-        }
-        fits
+        (start.saturating_add(bytes) <= self.memory.len()).then(|| start..start + bytes)
     }
 
     pub fn capacity(&self) -> usize {

@@ -170,6 +170,11 @@ impl Buffers {
         Slot::Recycled(index)
     }
 
+    /// The one that a blocking message would take now, if it has been allocated.
+    pub fn next_recycled(&mut self) -> Option<&mut Buffer> {
+        self.recycled.get_mut(self.pending)?.as_mut()
+    }
+
     /// A buffer for a message, until it is put back. A numbered one that is in use is replaced by a recycled one.
     #[inline]
     pub fn take(&mut self, payload: &Payload, only_reads: bool, span: Span) -> Result<(Buffer, Slot), Fault> {

@@ -6,6 +6,7 @@ mod counters;
 mod log;
 mod memory;
 mod prologue;
+mod rally;
 mod runner;
 mod trace;
 mod watchdog;

@@ -11,6 +11,7 @@ use super::buffers::{Buffers, Slot};
 use super::counters::{Counters, Stored, Tally, now_ns};
 use super::log::{self, Log};
 use super::memory;
+use super::rally::Rally;
 use super::trace::Recording;
 use super::watchdog::Progress;
 use crate::language::Job;
@@ -189,6 +190,18 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
+    fn repeat(&mut self, count: u64, body: &[Step]) -> Result<(), Stop> {
+        let Some(rally) = Rally::of(count, body, &mut self.buffers).filter(|_| self.recording.is_none())
+        else {
+            return (0..count).try_for_each(|_| self.steps(body));
+        };
+        match self.transport.mpi() {
+            Some(world) => rally.play(world, self.progress, &mut self.counters),
+            None => rally.play(self.transport, self.progress, &mut self.counters),
+        }
+        .map_err(|failure| Stop::Transport(Box::new(failure)))
+    }
+
     #[inline]
     fn transfer(&mut self, transfer: &Transfer, span: Span) -> Result<(), Stop> {
         let &Transfer { direction, is_async, peer, payload: Payload { tag, touching, .. } } = transfer;
@@ -246,7 +259,7 @@ impl<'a> Runner<'a> {
                 while start.elapsed() < *length {}
             }
             StepKind::Sleep(length) => std::thread::sleep(*length),
-            StepKind::Repeat(count, body) => (0..*count).try_for_each(|_| self.steps(body))?,
+            StepKind::Repeat(count, body) => self.repeat(*count, body)?,
             StepKind::Timed { length, body, .. } => self.timed(*length, body, span)?,
             StepKind::BeginWarmup => self.warmups.push(self.counters.store()),
             StepKind::EndWarmup => self.counters = self.warmups.pop().map_or(self.counters, Stored::restore),
@@ -328,7 +341,7 @@ impl<'a> Runner<'a> {
         let (start, mut done, mut batch) = (Instant::now(), 0_u64, 1);
         loop {
             if !body.is_empty() {
-                (0..batch).try_for_each(|_| self.steps(body))?;
+                self.repeat(batch, body)?;
             }
             done = done.saturating_add(batch);
             self.progress.begin(0);

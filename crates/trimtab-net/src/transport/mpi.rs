@@ -18,10 +18,12 @@ impl Transport for World {
         format!("MPI ({})", self.version)
     }
 
+    #[inline]
     fn send(&mut self, to: Task, tag: Tag, data: &[u8]) -> Result<(), Error> {
         Ok(World::send(self, to, tag, data)?)
     }
 
+    #[inline]
     fn recv(&mut self, from: Task, tag: Tag, data: &mut [u8]) -> Result<(), Error> {
         Ok(World::recv(self, from, tag, data)?)
     }

@@ -58,13 +58,14 @@ impl Folder {
 }
 
 pub fn trials() -> Vec<Trial> {
-    let plain: [(&str, fn()); 11] = [
+    let plain: [(&str, fn()); 12] = [
         ("messages_arrive_over_tcp", messages_arrive_over_tcp),
         ("long_sends_may_cross", long_sends_may_cross),
         ("floods_may_cross", floods_may_cross),
         ("every_feature_works", every_feature_works),
         ("a_signal_keeps_the_table", a_signal_keeps_the_table),
         ("logs_hold_aggregates", logs_hold_aggregates),
+        ("short_and_long_loops_count_alike", short_and_long_loops_count_alike),
         ("the_library_runs", the_library_runs),
         ("a_deadlock_is_explained", a_deadlock_is_explained),
         ("a_dead_peer_is_named", a_dead_peer_is_named),
@@ -108,6 +109,22 @@ fn floods_may_cross() {
         all tasks t receive 330 1 megabyte messages from task 1-t then task 0 outputs bytes_received/1M.",
     );
     assert_eq!(folder.net("run p.ncptl").succeeded().stdout, "330\n");
+}
+
+/// From 16 rounds on, a loop of plain messages takes a faster way.
+fn short_and_long_loops_count_alike() {
+    for rounds in [15, 16, 1000] {
+        let folder = Folder::with(format!(
+            r#"Task 0 asynchronously receives a 7 byte message from task 1 then
+            for {rounds} repetitions plus 20 warmup repetitions {{
+              task 0 sends a 100 byte page aligned message to task 1 then
+              task 1 sends a 3000 byte 9 byte misaligned message using tag 5 to task 0
+            }} then task 1 sends a 7 byte message to unsuspecting task 0 then task 0 awaits completion then
+            task 0 outputs msgs_sent and " " and bytes_sent and " " and msgs_received and " " and bytes_received."#
+        ));
+        let counts = format!("{rounds} {} {} {}\n", rounds * 100, rounds + 1, rounds * 3000 + 7);
+        assert_eq!(folder.net("run p.ncptl").succeeded().stdout, counts);
+    }
 }
 
 fn every_feature_works() {
