@@ -2,14 +2,13 @@
 //! `fadvise(NORMAL)`, and put the disk's value back. Files that others open in that window are repaired.
 
 use std::collections::HashSet;
-use std::num::NonZeroU64;
 use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::fs::{Advice, fadvise};
 
 use super::descriptor::Descriptor;
 use super::kernel::{Kernel, OpenState};
-use super::{ChangedDisk, Disk, KiB, Mounts, page_bytes};
+use super::{ChangedDisk, Disk, KiB, Mounts};
 use crate::journal::{Journal, Undo};
 use crate::{At, Error, Process, Result};
 
@@ -77,17 +76,4 @@ pub fn inspect_open(process: Process, fd: u32) -> Result<(KiB, bool)> {
 pub fn advise(file: &OwnedFd, advice: Advice, random: bool) -> Result<()> {
     fadvise(file, 0, None, advice).during("fadvise")?;
     if random { fadvise(file, 0, None, Advice::Random).during("fadvise") } else { Ok(()) }
-}
-
-/// Since Linux 6.13 a scan in progress keeps its window when the limit falls. Reading the page after the
-/// window leaves the next one without its trigger, so the scan misses once and starts again at the new size.
-pub fn shrink_window(file: &OwnedFd, state: &OpenState) {
-    if state.window_pages > state.readahead().pages() {
-        let _ = fadvise(
-            file,
-            state.window_end.saturating_mul(page_bytes()),
-            NonZeroU64::new(page_bytes()),
-            Advice::WillNeed,
-        );
-    }
 }

@@ -140,7 +140,9 @@ impl Storage for LocalStorage {
 
     fn sample(&mut self) -> Result<Vec<(FileId, Counters)>> {
         self.refresh_roots()?;
-        Ok(self.kernel.as_ref().map_or_else(|| self.faults.sample(&mut self.tree), |kernel| kernel.sample()))
+        let Some(kernel) = &self.kernel else { return Ok(self.faults.sample(&mut self.tree)) };
+        self.opens.tripwires.clear_passed(kernel);
+        Ok(kernel.sample())
     }
 
     fn describe(&mut self, files: &[FileId]) -> Vec<FileInfo> {

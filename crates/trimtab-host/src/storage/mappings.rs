@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use super::FileId;
 use super::files::parse_device;
+use super::{FileId, page_bytes};
 use crate::{Process, read_text};
 
 #[derive(Clone, Debug)]
@@ -14,6 +14,14 @@ pub struct Mapping {
     pub file: FileId,
     pub executable: bool,
     pub path: PathBuf,
+}
+
+impl Mapping {
+    /// Where it shows that page of its file, if it does.
+    pub fn address_of(&self, page: u64) -> Option<u64> {
+        let within = page.checked_mul(page_bytes())?.checked_sub(self.offset)?;
+        self.addresses.start.checked_add(within).filter(|address| self.addresses.contains(address))
+    }
 }
 
 /// In order of address.

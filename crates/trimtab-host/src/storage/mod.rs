@@ -20,6 +20,7 @@ mod opens;
 pub mod raw;
 mod replay;
 pub mod sentry;
+mod tripwire;
 mod undo;
 
 use std::path::PathBuf;

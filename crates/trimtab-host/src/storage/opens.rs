@@ -6,9 +6,10 @@ use std::rc::Rc;
 
 use rustix::fs::Advice;
 
-use super::advice::{advise, shrink_window, window};
+use super::advice::{advise, window};
 use super::descriptor::Descriptor;
 use super::kernel::{Kernel, OpenState};
+use super::tripwire::Tripwires;
 use super::{ChangedOpen, Disk, FileId, KiB, Reach};
 use crate::Result;
 use crate::journal::{Entry, Journal, Undo};
@@ -32,11 +33,12 @@ pub struct Opens {
     by_file: HashMap<FileId, Vec<Open>>,
     /// With the file and address, by which a new descriptor for the same open file takes the entry over.
     closed: VecDeque<(FileId, Open)>,
+    pub tripwires: Tripwires,
 }
 
 impl Opens {
     pub fn new(journal: Rc<Journal>) -> Self {
-        Opens { journal, by_file: HashMap::new(), closed: VecDeque::new() }
+        Opens { journal, by_file: HashMap::new(), closed: VecDeque::new(), tripwires: Tripwires::default() }
     }
 
     /// Brings a file's opens up to date with the descriptors that may be its, examining only the new ones.
@@ -158,7 +160,7 @@ impl Opens {
                         continue;
                     };
                     changed.extend(open.address);
-                    match open.change(kernel, wanted) {
+                    match open.change(kernel, wanted, &mut self.tripwires) {
                         Ok(Changed::Gone) => gone.push((file, open.descriptor)),
                         Ok(Changed::Done)
                             if open.reach != Reach::Advised && open.current != open.original => {}
@@ -224,7 +226,7 @@ enum Changed {
 
 impl Open {
     /// Runs inside a window at `wanted`.
-    fn change(&mut self, kernel: Option<&Kernel>, wanted: KiB) -> Result<Changed> {
+    fn change(&mut self, kernel: Option<&Kernel>, wanted: KiB, tripwires: &mut Tripwires) -> Result<Changed> {
         let Some(file) = self.descriptor.borrow()? else { return Ok(Changed::Gone) };
         if let Some(before) = kernel.map(|kernel| kernel.inspect(file.as_fd())).transpose()? {
             // Back at the original means opened anew or advised NORMAL, and neither is advice to keep.
@@ -246,7 +248,7 @@ impl Open {
             if after.readahead().pages() != wanted.pages() {
                 self.reach = Reach::NoDisk;
             }
-            shrink_window(&file, &after);
+            tripwires.shrink_window(self.descriptor, &file, &after);
         }
         Ok(Changed::Done)
     }

@@ -1,10 +1,12 @@
 //! The sensor and the knob themselves, with no controller between them and the test.
 
+use std::os::fd::AsRawFd;
 use std::rc::Rc;
 
 use testkit::{Trial, eventually, until};
+use trimtab_host::job::signals::{self, SIGCONT, SIGSTOP};
 use trimtab_host::journal::{Journal, Store};
-use trimtab_host::storage::{Counters, FileId, KiB, LocalStorage, Storage, inspect_open, window};
+use trimtab_host::storage::{Counters, FileId, KiB, LocalStorage, Storage, inspect_open, page_bytes, window};
 use trimtab_host::{Process, Target};
 
 use crate::bed::*;
@@ -113,6 +115,48 @@ fn a_lower_value_shrinks_a_scan_in_progress() {
     assert!(bed.read_size() <= 32);
 }
 
+/// Which pages of the bed's data are in the cache.
+fn cached_pages(bed: &Bed) -> Vec<bool> {
+    let file = std::fs::File::open(bed.data()).unwrap();
+    let bytes = file.metadata().unwrap().len() as usize;
+    let mut pages = vec![0; bytes / page_bytes() as usize];
+    // SAFETY: the mapping is never read, and `pages` has a byte for each of its pages.
+    unsafe {
+        let map =
+            libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_READ, libc::MAP_SHARED, file.as_raw_fd(), 0);
+        assert_eq!(libc::mincore(map, bytes, pages.as_mut_ptr()), 0);
+        libc::munmap(map, bytes);
+    }
+    pages.iter().map(|page| page & 1 == 1).collect()
+}
+
+/// The job's memory limit does not evict what this process brings into the cache.
+fn the_page_that_shrinks_a_scan_does_not_stay(words: &str) {
+    let bed = Bed::empty(24);
+    write_data(&bed.data(), 300);
+    bed.disk.set_readahead(KiB(1024)).unwrap();
+    let mut probe = Probe::new(&bed);
+    let mut job = bed.start(&bed.reader(words));
+    let (reader, file) = (job.reader(), probe.file());
+    until("the scan reads large pieces", || bed.read_size() > 200);
+    probe.storage.describe(&[file]);
+    signals::send(reader.pid, SIGSTOP);
+    let at_rest = || {
+        let mut seen = Vec::new();
+        settles("the reads have ended", || std::mem::replace(&mut seen, cached_pages(&bed)) == seen);
+        seen
+    };
+    let before = at_rest();
+    probe.storage.set(&[file], Some(KiB(64))).unwrap();
+    let after = at_rest();
+    signals::send(reader.pid, SIGCONT);
+    let page = (0..after.len()).find(|page| after[*page] && !before[*page]).unwrap();
+    until("the page is dropped", || {
+        probe.counters();
+        !cached_pages(&bed)[page]
+    });
+}
+
 fn only_files_opened_in_the_window_are_repaired() {
     let bed = Bed::new();
     let open = |words: &str| {
@@ -162,6 +206,12 @@ pub fn trials() -> Vec<Trial> {
             &[],
             a_lower_value_shrinks_a_scan_in_progress,
         ),
+        disk_trial("sensing::the_page_that_shrinks_a_read_scan_does_not_stay", &[], || {
+            the_page_that_shrinks_a_scan_does_not_stay("read:900")
+        }),
+        disk_trial("sensing::the_page_that_shrinks_a_mapped_scan_does_not_stay", &[], || {
+            the_page_that_shrinks_a_scan_does_not_stay("scan:900")
+        }),
         disk_trial(
             "sensing::only_files_opened_in_the_window_are_repaired",
             &[],
