@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Proposal, Reason, Sample, Search, Setting, Verdict};
+use crate::{Proposal, Reason, Sample, Search, Setting, Trial, Verdict};
 
 /// A rung is tried only if it could gain this much.
 const WORTH_TRYING: f64 = 0.15;
+/// A gain this large that could not be verified may be the foot of a gentle slope, which shows better further out.
+const HINT: f64 = 0.04;
 /// Seconds of holding before the first second look. Each look that finds nothing triples the wait.
 const FIRST_WAIT_S: f64 = 20.0;
-/// The first seconds of a phase are its least steady, so a guess that failed in them soon gets a second trial.
+/// The first seconds of a phase are its least steady, so a guess or a hint that failed in them is soon retried.
 const RETRIAL_WAIT_S: f64 = 1.5;
 const LONGEST_WAIT_S: f64 = 600.0;
 /// A rate that stays this far from where it settled, for this many periods, brings the next look forward.
@@ -28,7 +30,14 @@ pub struct Ladder {
     untuned: Setting,
     /// Whether sizes above the untuned one may be tried.
     pub may_raise: bool,
+    /// Whether periods are too short for one of them to rule out a rung.
+    pub is_hurried: bool,
     guess: Option<Setting>,
+    /// The rung beyond one that gave a hint, which is tried next.
+    further: Option<Setting>,
+    /// Whether one slow period may have lost the trial just judged, and the rung that was last retried for that.
+    may_be_hiccup: bool,
+    doubted: Option<Setting>,
     /// Log rewards of the rungs tried in this search, relative to the kept one.
     scores: BTreeMap<Setting, f64>,
     /// The sides still to explore, the next one last.
@@ -54,7 +63,11 @@ impl Ladder {
             sizes,
             untuned,
             may_raise: true,
+            is_hurried: false,
             guess: None,
+            further: None,
+            may_be_hiccup: false,
+            doubted: None,
             scores: BTreeMap::new(),
             open: vec![Side::Below, Side::Above],
             climbing: false,
@@ -79,7 +92,7 @@ impl Ladder {
         self.hold = Hold { wait_s, ..Hold::default() };
         self.scores.clear();
         self.open = vec![Side::Below, Side::Above];
-        (self.climbing, self.moved) = (false, false);
+        (self.climbing, self.moved, self.further) = (false, false, None);
     }
 
     /// The latest gain has since shown to be only `share` of what its trial said.
@@ -90,6 +103,11 @@ impl Ladder {
     /// Counts time that the job spent at the kept size while nothing was measured.
     pub fn pass(&mut self, seconds: f64) {
         self.hold.held_s += seconds;
+    }
+
+    /// The seconds until the next search, unless it is due already.
+    pub fn next_look_s(&self) -> Option<f64> {
+        Some(self.hold.wait_s - self.hold.held_s).filter(|seconds| *seconds > 0.0)
     }
 
     /// Whether the rate has just left where it settled, so that the next periods should be measured.
@@ -131,6 +149,16 @@ impl Ladder {
         self.nearest(aim, rungs.filter(|rung| self.allows(Setting(*rung)) && self.could_gain(*rung)))
     }
 
+    /// A long stride past `rung`, unless something out there has been tried.
+    fn beyond(&self, rung: Setting, side: Side) -> Option<Setting> {
+        let (rungs, aim) = match side {
+            Side::Below => (0..rung.0, self.sizes[rung.0] / 4.0),
+            Side::Above => (rung.0 + 1..self.sizes.len(), self.sizes[rung.0] * 4.0),
+        };
+        let is_untried = !self.scores.keys().any(|tried| rungs.contains(&tried.0));
+        self.nearest(aim, rungs).filter(|_| is_untried)
+    }
+
     fn allows(&self, rung: Setting) -> bool {
         self.may_raise || rung <= self.untuned
     }
@@ -138,7 +166,7 @@ impl Ladder {
 
 impl Search for Ladder {
     fn record(&mut self, _setting: Setting, sample: &Sample) {
-        if !self.open.is_empty() {
+        if !self.open.is_empty() || self.further.is_some() {
             return;
         }
         let hold = &mut self.hold;
@@ -163,6 +191,10 @@ impl Search for Ladder {
         {
             return Some(Proposal { setting, reason: Reason::Model });
         }
+        self.further = self.further.filter(|rung| self.allows(*rung));
+        if let Some(setting) = self.further {
+            return Some(Proposal { setting, reason: Reason::Neighbour });
+        }
         while let Some(side) = self.open.last() {
             if let Some(setting) = self.next_on(*side, kept) {
                 return Some(Proposal { setting, reason: Reason::Neighbour });
@@ -172,7 +204,22 @@ impl Search for Ladder {
         None
     }
 
+    fn judge(&mut self, _kept: Setting, trial: &Trial, noise: f64) -> Option<Verdict> {
+        let is_patient = self.is_hurried || self.further.is_some();
+        let verdict = if is_patient { trial.patient_verdict(noise) } else { trial.verdict(noise) };
+        self.may_be_hiccup = self.is_hurried
+            && matches!(verdict, Some(Verdict::Undo(evidence)) if evidence.ratio.ln() <= HINT
+                && !evidence.is_overwhelming_loss()
+                && (evidence.periods <= 2 || trial.best_gain() > WORTH_TRYING));
+        verdict
+    }
+
     fn learn(&mut self, kept: Setting, candidate: Setting, verdict: Verdict) {
+        if std::mem::take(&mut self.may_be_hiccup) && self.doubted.replace(candidate) != Some(candidate) {
+            // With nothing learned, it is proposed again.
+            return;
+        }
+        let was_further = self.further.take().is_some();
         let guessed = self.scores.is_empty() && self.guess == Some(candidate);
         let (side, other) =
             if candidate > kept { (Side::Above, Side::Below) } else { (Side::Below, Side::Above) };
@@ -190,15 +237,20 @@ impl Search for Ladder {
             Verdict::Undo(evidence) => {
                 self.scores.insert(candidate, evidence.ratio.ln());
                 self.climbing = false;
+                let hints = evidence.ratio.ln() > HINT;
+                self.further = self.beyond(candidate, side).filter(|_| hints);
+                if (guessed || hints) && !std::mem::replace(&mut self.retried, true) {
+                    self.hold.wait_s = RETRIAL_WAIT_S;
+                }
+                if was_further {
+                    return;
+                }
                 // A far rung that did about as well may have the peak between it and here.
                 let far = candidate.0.abs_diff(kept.0) > 1 && (guessed || evidence.ratio > 0.6);
                 let first_here =
                     self.scores.keys().filter(|tried| (**tried > kept) == (candidate > kept)).count() == 1;
                 // With a single peak, a far tie on one side leaves nothing to gain on the other.
                 self.open.retain(|open| *open != side && !(far && evidence.ratio > 0.9));
-                if guessed && !std::mem::replace(&mut self.retried, true) {
-                    self.hold.wait_s = RETRIAL_WAIT_S;
-                }
                 if far && first_here {
                     self.open.push(side);
                 }
@@ -277,6 +329,32 @@ mod tests {
         });
         let found = found.count();
         assert!(found >= 180, "{found} of 200");
+    }
+
+    #[test]
+    fn a_slope_too_gentle_to_show_in_one_stride_is_climbed() {
+        let climbed = (0..200).filter(|seed| {
+            let mut random = fastrand::Rng::with_seed(*seed);
+            let rate = |size: f64, _| size.powf(0.075) * (0.3 * (random.f64() - 0.5)).exp();
+            check(Some(512.0), 40, rate).0 >= 512.0
+        });
+        let climbed = climbed.count();
+        assert!(climbed >= 160, "{climbed} of 200");
+    }
+
+    #[test]
+    fn one_hiccup_does_not_end_a_hurried_climb() {
+        for spoiled in 1..12 {
+            let mut ladder = Ladder::new(SIZES.to_vec(), UNTUNED);
+            ladder.is_hurried = true;
+            let mut controller = Controller::new(ladder, Goal::Time, UNTUNED);
+            for period in 0..40 {
+                let size = SIZES[controller.setting().0];
+                let work = size.min(2048.0).powf(0.2) * if period == spoiled { 0.5 } else { 1.0 };
+                controller.observe(&Sample { seconds: 0.1, work, joules: None });
+            }
+            assert!(SIZES[controller.kept().0] >= 1024.0, "period {spoiled}");
+        }
     }
 
     #[test]

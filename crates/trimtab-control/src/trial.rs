@@ -86,15 +86,29 @@ impl Trial {
         }
     }
 
+    /// The candidate's best period over the best control.
+    pub(crate) fn best_gain(&self) -> f64 {
+        let best = |first| self.rewards.iter().skip(first).step_by(2).copied().fold(f64::MIN, f64::max);
+        best(1) - best(0)
+    }
+
     pub fn evidence(&self) -> Evidence {
         Evidence { ratio: self.gain().exp(), periods: self.rewards.len() }
     }
 
     /// `noise` is the deviation of one period's log reward. `None` asks for another period.
     pub fn verdict(&self, noise: f64) -> Option<Verdict> {
+        self.decide(noise, self.patient)
+    }
+
+    pub(crate) fn patient_verdict(&self, noise: f64) -> Option<Verdict> {
+        self.decide(noise, true)
+    }
+
+    fn decide(&self, noise: f64, patient: bool) -> Option<Verdict> {
         let (gain, contrasts) = (self.gain(), self.contrasts());
         let undo = Some(Verdict::Undo(self.evidence()));
-        let patience = if self.patient { PATIENCE } else { 0 };
+        let patience = if patient { PATIENCE } else { 0 };
         let hopeless = if contrasts.len() < patience { CLEAR_LOSS } else { MARGIN };
         if gain < hopeless {
             return undo;

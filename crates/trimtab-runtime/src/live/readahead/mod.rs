@@ -334,6 +334,8 @@ impl ReadaheadTuner {
         if quiet_s >= QUIET_S {
             self.doze(context, None);
         } else if let Some(nap) = Gate::nap_after(events, seconds).filter(|_| clean && !busy && !shifting) {
+            let looks = self.streams.values_mut().filter_map(|stream| stream.ladder().next_look_s());
+            let nap = looks.map(Duration::from_secs_f64).fold(nap, Duration::min);
             self.doze(context, Some(nap));
         } else if (!busy || (waiting && !self.is_experimenting()))
             && self.switched.elapsed() >= LEAST_WATCH

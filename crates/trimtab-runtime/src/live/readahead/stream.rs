@@ -296,6 +296,7 @@ impl Stream {
                 false => Tempo::is_plentiful(0.0, (per_s * page_bytes() as f64).min(self.bytes_per_s())),
             };
         }
+        self.controller.search.is_hurried = self.tempo() == Tempo::Brisk;
         let mut decisions = self.controller.observe(&sample);
         if decisions.iter().any(|decision| matches!(decision, Decision::Keep { .. })) {
             // A throttled disk saves up credit, which flatters the first period at a smaller size. The next
