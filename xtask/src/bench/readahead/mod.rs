@@ -15,7 +15,7 @@ use crate::bed::{Arm, Bed, DEFAULT, Profile, each_case};
 pub const PAIRS: usize = 3;
 pub const CAPPED_S: f64 = 15.0;
 const UNCAPPED_S: f64 = 10.0;
-const SWEEP_KIB: [u32; 8] = [4, 16, 32, 64, 128, 512, 2048, 4096];
+const SWEEP_KIB: [u32; 9] = [4, 8, 16, 32, 64, 128, 512, 2048, 4096];
 
 const MIXED_READ: Workload = Workload::Reader("a read() scan beside random mapped reads", "mixed-read:%");
 const MIXED_MAP: Workload = Workload::Reader("a mapped scan beside random mapped reads", "mixed-map:%");
@@ -91,9 +91,12 @@ fn against_best(args: &Args, profile: Profile, cases: &[(Workload, f64)]) -> Res
     let (seconds, sweep_s) = if profile == Profile::Capped { (CAPPED_S, 3.0) } else { (UNCAPPED_S, 1.0) };
     let rows = each_case(profile, cases, |bed, &(workload, target)| {
         let values = SWEEP_KIB.into_iter().filter(|kib| *kib >= 64 || !workload.has_fixed_work());
-        let rates = values
-            .map(|kib| Ok((KiB(kib), bed.rate(workload, sweep_s, &Arm::fixed(KiB(kib)))?)))
-            .collect::<Result<Vec<_>>>()?;
+        let rate = |kib| bed.rate(workload, sweep_s, &Arm::fixed(kib));
+        let mut rates = values.map(|kib| Ok((KiB(kib), rate(KiB(kib))?))).collect::<Result<Vec<_>>>()?;
+        // A hiccup only ever slows a run, so each value is judged by the faster of two.
+        for (kib, fastest) in &mut rates {
+            *fastest = fastest.max(rate(*kib)?);
+        }
         let (best, _) = rates.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).context("no value was tried")?;
         let measured = paired(bed, workload, seconds, PAIRS, [&Arm::fixed(best), &tuned(args, DEFAULT)?])?;
         Ok(row(&workload.name(), &format!("the best fixed value, {best}"), &measured, target))
