@@ -92,7 +92,7 @@ impl Ladder {
         self.hold = Hold { wait_s, ..Hold::default() };
         self.scores.clear();
         self.open = vec![Side::Below, Side::Above];
-        (self.climbing, self.moved, self.further) = (false, false, None);
+        (self.climbing, self.moved, self.further, self.doubted) = (false, false, None, None);
     }
 
     /// The latest gain has since shown to be only `share` of what its trial said.
@@ -156,7 +156,7 @@ impl Ladder {
             Side::Above => (rung.0 + 1..self.sizes.len(), self.sizes[rung.0] * 4.0),
         };
         let is_untried = !self.scores.keys().any(|tried| rungs.contains(&tried.0));
-        self.nearest(aim, rungs).filter(|_| is_untried)
+        self.nearest(aim, rungs.filter(|rung| self.allows(Setting(*rung)))).filter(|_| is_untried)
     }
 
     fn allows(&self, rung: Setting) -> bool {
@@ -219,6 +219,7 @@ impl Search for Ladder {
             // With nothing learned, it is proposed again.
             return;
         }
+        self.doubted = None;
         let was_further = self.further.take().is_some();
         let guessed = self.scores.is_empty() && self.guess == Some(candidate);
         let (side, other) =
@@ -239,7 +240,8 @@ impl Search for Ladder {
                 self.climbing = false;
                 let hints = evidence.ratio.ln() > HINT;
                 self.further = self.beyond(candidate, side).filter(|_| hints);
-                if (guessed || hints) && !std::mem::replace(&mut self.retried, true) {
+                let is_early = self.hold.wait_s <= FIRST_WAIT_S;
+                if (guessed || hints) && is_early && !std::mem::replace(&mut self.retried, true) {
                     self.hold.wait_s = RETRIAL_WAIT_S;
                 }
                 if was_further {

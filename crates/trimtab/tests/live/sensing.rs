@@ -138,19 +138,23 @@ fn the_page_that_shrinks_a_scan_does_not_stay(words: &str) {
     let mut probe = Probe::new(&bed);
     let mut job = bed.start(&bed.reader(words));
     let (reader, file) = (job.reader(), probe.file());
-    until("the scan reads large pieces", || bed.read_size() > 200);
-    probe.storage.describe(&[file]);
-    signals::send(reader.pid, SIGSTOP);
     let at_rest = || {
         let mut seen = Vec::new();
         settles("the reads have ended", || std::mem::replace(&mut seen, cached_pages(&bed)) == seen);
         seen
     };
-    let before = at_rest();
-    probe.storage.set(&[file], Some(KiB(64))).unwrap();
-    let after = at_rest();
-    signals::send(reader.pid, SIGCONT);
-    let page = (0..after.len()).find(|page| after[*page] && !before[*page]).unwrap();
+    // At either end of the file there is no large window to shrink.
+    let page = eventually("a page is read to shrink the window", || {
+        probe.storage.set(&[file], None).unwrap();
+        until("the scan reads large pieces", || bed.read_size() > 200);
+        probe.storage.describe(&[file]);
+        signals::send(reader.pid, SIGSTOP);
+        let before = at_rest();
+        probe.storage.set(&[file], Some(KiB(64))).unwrap();
+        let after = at_rest();
+        signals::send(reader.pid, SIGCONT);
+        (0..after.len()).find(|page| after[*page] && !before[*page])
+    });
     until("the page is dropped", || {
         probe.counters();
         !cached_pages(&bed)[page]

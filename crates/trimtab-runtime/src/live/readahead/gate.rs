@@ -27,8 +27,8 @@ pub struct Gate {
     nap: Option<(Instant, Option<f64>)>,
     /// Whether the job hardly read at the latest look.
     pub is_quiet: bool,
-    /// When it was last seen to read.
-    last_read: Option<Instant>,
+    /// When it was last seen to read, and the looks since.
+    last_read: Option<(Instant, u32)>,
     /// Whether the latest look was the first to see it read, so that the next should come soon.
     pub has_stirred: bool,
 }
@@ -52,7 +52,7 @@ impl Gate {
     }
 
     pub fn close(&mut self, nap: Option<Duration>) {
-        (self.reading, self.is_quiet, self.last_read) = (None, false, Some(Instant::now()));
+        (self.reading, self.is_quiet, self.last_read) = (None, false, Some((Instant::now(), 0)));
         self.nap = nap.map(|nap| (Instant::now() + nap, None));
     }
 
@@ -68,11 +68,14 @@ impl Gate {
             let usual = *usual.get_or_insert(rate);
             now < *until && (usual / 1.6..=usual * 1.6).contains(&rate)
         });
-        let was_quiet = std::mem::replace(&mut self.is_quiet, rate < LEAST_BYTES_PER_S);
+        self.is_quiet = rate < LEAST_BYTES_PER_S;
         if self.is_quiet {
+            self.last_read = self.last_read.map(|(then, looks)| (then, looks.saturating_add(1)));
             return false;
         }
-        let goes_on = self.last_read.replace(now).is_some_and(|then| !was_quiet || now - then < LONGEST_GAP);
+        // Among many jobs, looks are far apart, but for the quick one that follows a burst.
+        let is_recent = |(then, looks)| looks <= 1 || now - then < LONGEST_GAP;
+        let goes_on = self.last_read.replace((now, 0)).is_some_and(is_recent);
         self.has_stirred = !goes_on;
         goes_on && !napping
     }
@@ -102,14 +105,14 @@ mod tests {
 
     #[test]
     fn lone_bursts_do_not_attach_the_sensor() {
-        assert_eq!(looks(&[(0.05, 1e8), (0.1, 0.0), (5.0, 1e8), (5.05, 0.0)]), [false; 4]);
+        assert_eq!(looks(&[(0.05, 1e8), (0.1, 0.0), (4.7, 0.0), (5.0, 1e8), (5.05, 0.0)]), [false; 5]);
     }
 
     #[test]
     fn reading_that_goes_on_does_however_it_is_spaced() {
         assert_eq!(looks(&[(0.05, 1e6), (0.1, 1e6)]), [false, true]);
-        assert_eq!(looks(&[(0.05, 1e6), (0.1, 0.0), (1.0, 1e6)]), [false, false, true]);
-        assert_eq!(looks(&[(0.05, 1e6), (9.0, 1e6)]), [false, true]);
+        assert_eq!(looks(&[(0.05, 1e6), (0.1, 0.0), (0.4, 0.0), (0.7, 1e6)]), [false, false, false, true]);
+        assert_eq!(looks(&[(0.05, 1e6), (0.1, 0.0), (5.2, 1e6)]), [false, false, true]);
     }
 
     #[test]
