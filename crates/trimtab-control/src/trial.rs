@@ -124,8 +124,9 @@ impl Trial {
         let last_step = if self.candidate_is_next() { before - latest } else { latest - before };
         // A long trial may have one contrast that an odd period spoiled.
         let dissent = contrasts.iter().filter(|contrast| **contrast <= gain / 4.0).count();
-        let certain =
-            gain > CERTAINTY * error && last_step > gain / 4.0 && dissent <= (contrasts.len() - 1) / 4;
+        let certain = gain > MARGIN.max(CERTAINTY * error)
+            && last_step > gain / 4.0
+            && dissent <= (contrasts.len() - 1) / 4;
         if certain || contrasts.iter().chain([&last_step]).all(|step| *step > OVERWHELMING) {
             return Some(Verdict::Keep(self.evidence()));
         }
@@ -157,6 +158,16 @@ mod tests {
     fn a_gain_is_kept_only_after_a_control_period() {
         assert_eq!(kept(&[100.0, 280.0]), None);
         assert_eq!(kept(&[100.0, 280.0, 101.0, 275.0]), Some(true));
+    }
+
+    #[test]
+    fn a_gain_too_small_to_matter_is_not_kept_however_sure() {
+        let mut trial = Trial::new(Setting(1), true, 0.0);
+        let verdict = [0.01, 0.0, 0.01, 0.0].into_iter().find_map(|reward| {
+            trial.add(reward);
+            trial.verdict(0.001)
+        });
+        assert!(matches!(verdict, Some(Verdict::Undo(_))), "{verdict:?}");
     }
 
     #[test]
