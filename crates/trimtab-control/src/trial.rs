@@ -12,7 +12,7 @@ use crate::Setting;
 const MARGIN: f64 = 0.025;
 /// A loss that ends even a patient trial at once.
 const CLEAR_LOSS: f64 = -0.2;
-/// A gain that needs no statistics, if every contrast shows it. Its size may well vary, as files join the trial.
+/// A gain that needs no statistics, if the latest four periods show it. Earlier ones may not, as files join the trial.
 const OVERWHELMING: f64 = 0.9;
 /// How many standard errors a gain must stand above zero.
 const CERTAINTY: f64 = 2.5;
@@ -127,7 +127,7 @@ impl Trial {
         let certain = gain > MARGIN.max(CERTAINTY * error)
             && last_step > gain / 4.0
             && dissent <= (contrasts.len() - 1) / 4;
-        if certain || contrasts.iter().chain([&last_step]).all(|step| *step > OVERWHELMING) {
+        if certain || contrasts.iter().rev().take(2).chain([&last_step]).all(|step| *step > OVERWHELMING) {
             return Some(Verdict::Keep(self.evidence()));
         }
         undo.filter(|_| {
@@ -193,6 +193,11 @@ mod tests {
             trial.add(rate.ln());
         }
         assert!(matches!(trial.verdict(3.0), Some(Verdict::Keep(_))));
+    }
+
+    #[test]
+    fn a_large_gain_is_kept_though_its_first_period_was_spoiled() {
+        assert_eq!(kept(&[20.0, 25.0, 21.0, 800.0, 20.0, 790.0]), Some(true));
     }
 
     #[test]
