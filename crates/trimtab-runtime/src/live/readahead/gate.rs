@@ -18,6 +18,8 @@ pub const LEAST_BYTES_PER_S: f64 = 128e3;
 const FAULT_BYTES: u64 = 4096;
 /// A slow reader with a large readahead may be seen to read only this often.
 const LONGEST_GAP: Duration = Duration::from_secs(2);
+/// This many looks follow a burst quickly, to see whether it goes on.
+const QUICK_LOOKS: u32 = 5;
 
 pub struct Gate {
     looking: Pace,
@@ -29,8 +31,7 @@ pub struct Gate {
     pub is_quiet: bool,
     /// When it was last seen to read, and the looks since.
     last_read: Option<(Instant, u32)>,
-    /// Whether the latest look was the first to see it read, so that the next should come soon.
-    pub has_stirred: bool,
+    quick_looks_left: u32,
 }
 
 impl Gate {
@@ -41,7 +42,7 @@ impl Gate {
             nap: None,
             is_quiet: false,
             last_read: None,
-            has_stirred: false,
+            quick_looks_left: 0,
         }
     }
 
@@ -56,9 +57,13 @@ impl Gate {
         self.nap = nap.map(|nap| (Instant::now() + nap, None));
     }
 
+    pub fn looks_again_soon(&self) -> bool {
+        self.quick_looks_left > 0
+    }
+
     /// Whether to attach now.
     pub fn opens(&mut self, storage: &mut dyn Storage) -> bool {
-        self.has_stirred = false;
+        self.quick_looks_left = self.quick_looks_left.saturating_sub(1);
         self.read_rate(storage).is_some_and(|rate| self.opens_at(rate, Instant::now()))
     }
 
@@ -73,10 +78,10 @@ impl Gate {
             self.last_read = self.last_read.map(|(then, looks)| (then, looks.saturating_add(1)));
             return false;
         }
-        // Among many jobs, looks are far apart, but for the quick one that follows a burst.
-        let is_recent = |(then, looks)| looks <= 1 || now - then < LONGEST_GAP;
+        // Among many jobs, looks are far apart, but for the quick ones.
+        let is_recent = |(then, looks)| looks <= QUICK_LOOKS || now - then < LONGEST_GAP;
         let goes_on = self.last_read.replace((now, 0)).is_some_and(is_recent);
-        self.has_stirred = !goes_on;
+        self.quick_looks_left = if goes_on { 0 } else { QUICK_LOOKS };
         goes_on && !napping
     }
 
@@ -105,7 +110,8 @@ mod tests {
 
     #[test]
     fn lone_bursts_do_not_attach_the_sensor() {
-        assert_eq!(looks(&[(0.05, 1e8), (0.1, 0.0), (4.7, 0.0), (5.0, 1e8), (5.05, 0.0)]), [false; 5]);
+        let seen = (0..40).map(|look| (f64::from(look) * 0.3, if look % 10 == 0 { 1e8 } else { 0.0 }));
+        assert_eq!(looks(&seen.collect::<Vec<_>>()), [false; 40]);
     }
 
     #[test]

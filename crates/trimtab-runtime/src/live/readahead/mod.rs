@@ -35,6 +35,8 @@ use stream::Stream;
 use summary::{ReadaheadSummary, StreamSummary};
 use tempo::{INTERVAL, SHORT_INTERVAL};
 
+/// Most jobs begin to read this soon, so they are looked at often until then.
+const START_S: f64 = 1.0;
 /// Quiet for this long, the sensor is detached.
 const QUIET_S: f64 = 1.5;
 /// A job keeps a scarce sensor for at least this long, in which its streams are told apart.
@@ -383,7 +385,7 @@ impl Tuner for ReadaheadTuner {
             return Ok(SHORT_INTERVAL);
         }
         self.heed_neighbours(context)?;
-        let is_soon = now < 0.3 || self.gate.has_stirred;
+        let is_soon = now < START_S || self.gate.looks_again_soon();
         Ok(if is_soon { INTERVAL / 6 } else { context.neighbours.unhurried(INTERVAL) })
     }
 
