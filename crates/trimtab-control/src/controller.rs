@@ -35,6 +35,11 @@ pub trait Search {
     /// The next candidate, or `None` to hold. It is asked after every period outside a trial.
     fn propose(&mut self, kept: Setting) -> Option<Proposal>;
 
+    /// Whether the trial just proposed goes on after one unpromising period.
+    fn is_patient(&self, reason: Reason) -> bool {
+        reason == Reason::Model
+    }
+
     /// Ends a trial, or asks for another period with `None`.
     fn judge(&mut self, _kept: Setting, trial: &Trial, noise: f64) -> Option<Verdict> {
         trial.verdict(noise)
@@ -215,7 +220,7 @@ impl<S: Search> Controller<S> {
             return (!was_settled).then_some(Decision::Settle { setting: self.kept });
         };
         *uses += 1;
-        self.trial = Some(Trial::new(setting, reason == Reason::Model, *control));
+        self.trial = Some(Trial::new(setting, self.search.is_patient(reason), *control));
         Some(Decision::Try { candidate: setting, reason })
     }
 }

@@ -204,9 +204,12 @@ impl Search for Ladder {
         None
     }
 
+    fn is_patient(&self, reason: Reason) -> bool {
+        reason == Reason::Model || self.is_hurried || self.further.is_some()
+    }
+
     fn judge(&mut self, _kept: Setting, trial: &Trial, noise: f64) -> Option<Verdict> {
-        let is_patient = self.is_hurried || self.further.is_some();
-        let verdict = if is_patient { trial.patient_verdict(noise) } else { trial.verdict(noise) };
+        let verdict = trial.verdict(noise);
         self.may_be_hiccup = self.is_hurried
             && matches!(verdict, Some(Verdict::Undo(evidence)) if evidence.ratio.ln() <= HINT
                 && !evidence.is_overwhelming_loss()

@@ -98,17 +98,9 @@ impl Trial {
 
     /// `noise` is the deviation of one period's log reward. `None` asks for another period.
     pub fn verdict(&self, noise: f64) -> Option<Verdict> {
-        self.decide(noise, self.patient)
-    }
-
-    pub(crate) fn patient_verdict(&self, noise: f64) -> Option<Verdict> {
-        self.decide(noise, true)
-    }
-
-    fn decide(&self, noise: f64, patient: bool) -> Option<Verdict> {
         let (gain, contrasts) = (self.gain(), self.contrasts());
         let undo = Some(Verdict::Undo(self.evidence()));
-        let patience = if patient { PATIENCE } else { 0 };
+        let patience = if self.patient { PATIENCE } else { 0 };
         let hopeless = if contrasts.len() < patience { CLEAR_LOSS } else { MARGIN };
         if gain < hopeless {
             return undo;
